@@ -1,0 +1,84 @@
+"""What a task is: where its data lie, how they are dealt out, and how they are prompted."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+Positive = Annotated[int, BeforeValidator(_no_boolean), Field(ge=1)]
+Natural = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
+
+
+class Model(BaseModel):
+    """Settings that refuse unknown keys and never change."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class Prompt(Model):
+    """How examples and a query become text. `labels` are the words for classes 0, 1, ..."""
+
+    instruction: str = ""
+    template: str = "{text}\nLabel: {label}"
+    labels: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        before, found, after = self.template.partition("{label}")
+        if not found or before.count("{text}") != 1 or "{text}" in after or "{label}" in after:
+            raise ValueError("template needs {text} once and then {label} once")
+        if len(set(self.labels)) < len(self.labels) or not all(map(str.strip, self.labels)):
+            raise ValueError("labels must differ from each other, and none may be empty")
+        if len(self.labels) == 1:
+            raise ValueError("labels must name at least two classes")
+        return self
+
+
+class Task(Prompt):
+    """One data set and the settings that go with it. docs/configuration.md explains each key."""
+
+    title: str | None = None
+    hub: str | None = None
+    example: str | None = None
+    train: str | None = None
+    test: str | None = None
+    text_column: str | None = None
+    label_column: str = "label"
+
+    partition: Literal["classes", "dirichlet", "iid"] = "classes"
+    clients: Positive = 2
+    classes_per_client: Positive = 1
+    dirichlet_alpha: float = Field(1.5, gt=0)
+
+    k: Positive = 8
+    proxy_size: Positive = 100
+    delta: Positive = 2
+    buffer: Natural = 0
+    quant_ratio: float = Field(0.5, gt=0, le=1)
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.train is None) != (self.test is None):
+            raise ValueError("give both `train` and `test` files, or neither")
+        return self
+
+
+@cache
+def builtin_tasks() -> dict[str, Task]:
+    entries = yaml.safe_load((files(__package__) / "tasks.yaml").read_text(encoding="utf-8"))
+    return {name: Task(**entry) for name, entry in entries.items()}

@@ -1,0 +1,106 @@
+# The built-in tasks. The first seven follow Tables 7, 8 and 17 of the distributed ICL paper.
+# `labels` are in the order of the data's class numbers, which is not always Table 17's.
+
+sst5:
+  title: SST-5
+  hub: KaiLv/UDR_SST-5
+  instruction: "Sentiment of the sentence:"
+  template: "{text}\nIt was {label}"
+  labels: [terrible, bad, okay, good, great]
+  clients: 4
+  classes_per_client: 2
+  k: 32
+  proxy_size: 500
+  delta: 3
+
+amazon: &reviews
+  title: Amazon
+  hub: KaiLv/UDR_Amazon
+  instruction: "Sentiment of the sentence:"
+  template: "{text}\nIt was {label}"
+  labels: [terrible, bad, okay, good, great]
+  clients: 2
+  classes_per_client: 3
+  k: 8
+  proxy_size: 750
+  delta: 2
+
+yelp:
+  <<: *reviews
+  title: Yelp
+  hub: KaiLv/UDR_Yelp
+  k: 4
+  buffer: 2
+
+mr:
+  title: MR
+  hub: KaiLv/UDR_MR
+  instruction: "Sentiment of the sentence:"
+  template: "{text}\nIt was {label}"
+  labels: [terrible, great]
+  clients: 4
+  classes_per_client: 1
+  k: 32
+  proxy_size: 500
+  delta: 3
+
+yahoo:
+  title: Yahoo
+  hub: KaiLv/UDR_Yahoo
+  instruction: "Topic of the sentence:"
+  template: "{text}\nTopic: {label}"
+  labels:
+    - Society & Culture
+    - Science & Mathematics
+    - Health
+    - Education & Reference
+    - Computers & Internet
+    - Sports
+    - Business & Finance
+    - Entertainment & Music
+    - Family & Relationships
+    - Politics & Government
+  clients: 2
+  classes_per_client: 5
+  k: 4
+  proxy_size: 750
+  delta: 2
+  buffer: 2
+
+agnews:
+  title: AG News
+  hub: KaiLv/UDR_AGNews
+  instruction: "Topic of the text:"
+  template: "{text}\nTopic: {label}"
+  labels: [World, Sports, Business, Technology]
+  clients: 2
+  classes_per_client: 2
+  k: 4
+  proxy_size: 750
+  delta: 2
+  buffer: 2
+
+subj:
+  title: Subj
+  hub: KaiLv/UDR_Subj
+  instruction: "Subjectivity of the sentence:"
+  template: "{text}\nIt's {label}"
+  labels: [subjective, objective]
+  clients: 4
+  classes_per_client: 1
+  k: 32
+  proxy_size: 500
+  delta: 3
+  quant_ratio: 0.3
+
+helpdesk:
+  title: Help desk
+  example: helpdesk
+  instruction: "Topic of the message:"
+  template: "{text}\nTopic: {label}"
+  labels: [billing, delivery, account, hardware]
+  clients: 2
+  classes_per_client: 2
+  k: 4
+  proxy_size: 50
+  delta: 1

@@ -1,0 +1,1 @@
+"""Reading data sets, dealing them out to clients, and drawing queries and proxy sets."""

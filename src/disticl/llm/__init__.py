@@ -1,0 +1,1 @@
+"""Prompts, language models, and the cache of their scores."""

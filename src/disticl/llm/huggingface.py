@@ -1,0 +1,130 @@
+"""Any causal Hugging Face model, from the hub or from a folder."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from disticl.config.names import Precision, Rule
+from disticl.data.hub import model_errors, model_revision
+from disticl.errors import DisticlError
+from disticl.llm.base import Scores
+from disticl.llm.decoder import as_decoder
+from disticl.llm.packed import PackedScorer
+from disticl.llm.plain import PlainScorer
+from disticl.llm.tokens import PromptTokenizer, Request
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_CPU_TOKENS, _GPU_TOKENS = 1536, 16384  # per batch
+_CHUNK = 4096  # prompts tokenised at a time
+
+
+class HuggingFaceLLM:
+    """Scores labels after prompts. The weights are loaded when the first prompt needs them."""
+
+    def __init__(
+        self,
+        name: str,
+        revision: str | None = None,
+        precision: Precision = "auto",
+        chat: bool = False,
+    ) -> None:
+        self.name = name
+        self.revision = model_revision(name, revision)
+        self.precision = _choose_precision(precision)
+        self._chat = chat
+        self._options = {} if Path(name).is_dir() else {"revision": self.revision}
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}@{self.revision} {self.precision}{' chat' if self._chat else ''}"
+
+    def fits(self, prompt: str, labels: Sequence[str]) -> bool:
+        # No tokenizer makes more than a token of each byte, plus a few that a template adds.
+        most = len(prompt.encode()) + max(len(label.encode()) for label in labels) + 2
+        if most <= self._context_length and not self._chat:
+            return True
+        return self._tokenizer.request(prompt, labels).length <= self._context_length
+
+    def score(
+        self, prompts: Sequence[str], labels: Sequence[str], rule: Rule = "likelihood"
+    ) -> Scores:
+        """One row per prompt and one column per label. The highest score is the answer."""
+        scores = np.empty((len(prompts), len(labels)))
+        for position, row in self.stream(prompts, labels, rule):
+            scores[position] = row
+        return scores
+
+    def stream(
+        self, prompts: Sequence[str], labels: Sequence[str], rule: Rule
+    ) -> Iterator[tuple[int, Scores]]:
+        order = sorted(range(len(prompts)), key=prompts.__getitem__)  # keeps prefixes together
+        for start in range(0, len(order), _CHUNK):
+            chunk = order[start : start + _CHUNK]
+            requests = [self._request(prompts[i], labels) for i in chunk]
+            with_context = rule == "perplexity" and any(
+                len(set(map(len, request.labels))) > 1 for request in requests
+            )
+            for i, scores, context in self._scorer.score(requests, with_context):
+                if not np.isfinite(scores).all():
+                    raise DisticlError(
+                        f"{self.name} gave scores that are not numbers in {self.precision}; "
+                        "set its `precision` to fp32 or bf16"
+                    )
+                yield chunk[i], _by_perplexity(requests[i], scores, context) if with_context else scores
+
+    def _request(self, prompt: str, labels: Sequence[str]) -> Request:
+        request = self._tokenizer.request(prompt, labels)
+        if request.length > self._context_length:
+            raise DisticlError(
+                f"a prompt has {request.length} tokens and {self.name} reads at most "
+                f"{self._context_length}"
+            )
+        return request
+
+    def _load(self, kind: Any, **options: Any) -> Any:
+        with model_errors(self.name):
+            return kind.from_pretrained(self.name, **self._options, **options)
+
+    @cached_property
+    def _tokenizer(self) -> PromptTokenizer:
+        return PromptTokenizer(self._load(AutoTokenizer), self._chat)
+
+    @cached_property
+    def _context_length(self) -> int:
+        config = self._load(AutoConfig).get_text_config()
+        return getattr(config, "max_position_embeddings", None) or 1 << 30
+
+    @cached_property
+    def _scorer(self) -> PackedScorer | PlainScorer:
+        gpu = torch.cuda.is_available()
+        model = self._load(
+            AutoModelForCausalLM, dtype=_DTYPES[self.precision], device_map="auto" if gpu else None
+        )
+        decoder = as_decoder(model.eval().requires_grad_(False))
+        if decoder is None:
+            return PlainScorer(model)
+        return PackedScorer(decoder, _GPU_TOKENS if gpu else _CPU_TOKENS)
+
+
+def _choose_precision(precision: Precision) -> str:
+    if precision != "auto":
+        return precision
+    if not torch.cuda.is_available():
+        return "fp32"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+
+
+def _by_perplexity(request: Request, labels: Scores, context: float) -> Scores:
+    """Rank by the whole text's mean log-probability per token.
+
+    The means are scaled and shifted alike, so that labels of the shortest length keep their
+    log-probability. With equal lengths, the two rules then give the same numbers.
+    """
+    predicted = np.array([len(request.context) - 1 + len(label) for label in request.labels])
+    scores: Scores = (context + labels) * predicted.min() / predicted - context
+    return scores

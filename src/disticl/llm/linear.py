@@ -1,0 +1,80 @@
+"""Matrix products at a chosen precision, on the faster back end for this machine."""
+
+import time
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _onednn(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
+    return result
+
+
+def _pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    return packed
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """Time both fp32 back ends: torch's default leaves AVX-512 unused on some AMD CPUs."""
+    x, weight = torch.ones(512, 768), torch.ones(1536, 768)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # one thread's CPU time is steady even on a busy machine
+    try:
+        products = [partial(functional.linear, x, weight), partial(_onednn, x, _pack(weight), None)]
+        best = [float("inf")] * 2
+        for which in (0, 1) * 4:
+            start = time.thread_time()
+            products[which]()
+            best[which] = min(best[which], time.thread_time() - start)
+    except (AttributeError, RuntimeError):  # a build of torch without these operators
+        return False
+    finally:
+        torch.set_num_threads(threads)
+    return best[1] < 0.85 * best[0]  # a margin, so that noise does not flip the choice
+
+
+def is_native(dtype: torch.dtype, device: torch.device) -> bool:
+    """Whether the device has instructions for this type."""
+    if dtype == torch.float32 or device.type != "cpu":
+        return True
+    if dtype == torch.bfloat16:
+        return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    return False
+
+
+class Linear:
+    """`x @ weight.T + bias`, from fp32 to fp32, with the product in the weight's type.
+
+    Where the CPU lacks that type, values are rounded to it and multiplied in fp32. That is the
+    same arithmetic, and many times faster than torch's own fallback.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self._rounding = weight.dtype
+        self._dtype = weight.dtype if is_native(weight.dtype, weight.device) else torch.float32
+        self._bias = None if bias is None else bias.detach().to(self._dtype)
+        self._weight = weight.detach().to(self._dtype).contiguous()
+        self._packed = weight.device.type == "cpu" and (
+            self._dtype == torch.bfloat16 or onednn_is_faster()
+        )
+        if self._packed:
+            self._weight = _pack(self._weight)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = x.to(self._rounding).to(self._dtype)
+        product = _onednn if self._packed else functional.linear
+        return product(x, self._weight, self._bias).to(self._rounding).float()
+
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        """`total += self(x)`, without the intermediate tensor where that is possible."""
+        if self._packed or self._rounding != torch.float32:
+            total += self(x)
+            return
+        total.addmm_(x, self._weight.T)
+        if self._bias is not None:
+            total += self._bias

@@ -1,0 +1,133 @@
+"""The fast path: score many prompts and all their labels in one forward pass without padding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disticl.errors import DisticlError
+from disticl.llm.attention import Attention
+from disticl.llm.base import Scores
+from disticl.llm.decoder import Decoder
+from disticl.llm.layout import Segment, lay_out
+from disticl.llm.tokens import Request, Tokens
+
+_HEAD_ROWS = 256  # bounds the logits held at once
+
+
+class PackedScorer:
+    def __init__(self, decoder: Decoder, token_budget: int) -> None:
+        self._decoder = decoder
+        self.token_budget = token_budget
+
+    def score(
+        self, requests: Sequence[Request], with_context: bool
+    ) -> Iterator[tuple[int, Scores, float]]:
+        """Yield a request's position, its labels' log-probabilities, and if asked its context's."""
+        # Sorted, each prompt follows the one with which it shares the longest prefix.
+        waiting = sorted(range(len(requests)), key=lambda i: requests[i].context, reverse=True)
+        previous: Tokens = ()
+        past: list[Tensor | None] = [None] * len(self._decoder.layers)
+        while waiting:
+            batch, segments = self._take(requests, waiting, previous, share=not with_context)
+            try:
+                results, past = self._run([requests[i] for i in batch], segments, past, with_context)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise DisticlError(
+                        "out of memory on a single prompt; lower `k`, `max_words` or `precision`"
+                    ) from None
+                self.token_budget = sum(len(segment.tokens) for segment in segments) // 2
+                continue
+            previous = requests[batch[-1]].context
+            del waiting[-len(batch) :]
+            for position, (labels, context) in zip(batch, results, strict=True):
+                yield position, labels, context
+
+    def _take(
+        self, requests: Sequence[Request], waiting: list[int], previous: Tokens, share: bool
+    ) -> tuple[list[int], list[Segment]]:
+        batch: list[int] = []
+        segments = []
+        tokens = 0
+        for position in reversed(waiting):
+            segment = lay_out(requests[position], previous if share else ())
+            tokens += len(segment.tokens)
+            if batch and tokens > self.token_budget:
+                break
+            batch.append(position)
+            segments.append(segment)
+            previous = requests[position].context
+        return batch, segments
+
+    @torch.inference_mode()
+    def _run(
+        self,
+        requests: list[Request],
+        segments: list[Segment],
+        past: list[Tensor | None],
+        with_context: bool,
+    ) -> tuple[list[tuple[Scores, float]], list[Tensor | None]]:
+        starts = [0 if with_context else segment.context - 1 for segment in segments]
+        hidden, past = self._forward(segments, starts, past)
+
+        rows: list[int] = []
+        targets: list[int] = []
+        lengths = []  # per request: of each label, then of the context
+        offset = 0
+        for request, segment, start in zip(requests, segments, starts, strict=True):
+            spans = list(zip(segment.paths, request.labels, strict=True))
+            spans.append((list(range(start, segment.context - 1)), request.context[start + 1 :]))
+            for keys, tokens in spans:
+                rows += [offset + key - start for key in keys]
+                targets += tokens
+                lengths.append(len(tokens))
+            offset += segment.keys - start
+
+        values = self._log_probabilities(hidden, rows, targets)
+        span_of = np.repeat(np.arange(len(lengths)), lengths)
+        sums = np.bincount(span_of, values, len(lengths)).reshape(len(requests), -1)
+        return [(row[:-1].astype(np.float64), float(row[-1])) for row in sums], past
+
+    def _forward(
+        self, segments: list[Segment], starts: list[int], past: list[Tensor | None]
+    ) -> tuple[Tensor, list[Tensor | None]]:
+        """The final hidden states from each segment's `start` on, and the new keys and values."""
+        decoder, device = self._decoder, self._decoder.device
+        tokens = torch.tensor([token for s in segments for token in s.tokens], device=device)
+        positions = torch.cat([s.positions[s.shared :] for s in segments]).to(device)
+        wanted = torch.cat(
+            [torch.arange(s.shared, s.keys) >= at for s, at in zip(segments, starts, strict=True)]
+        ).to(device)
+        rotation = decoder.rotation(positions) if decoder.rotation else None
+        attentions = {
+            window: Attention(decoder, segments, [s.shared for s in segments], window)
+            for window in {layer.window for layer in decoder.layers}
+        }
+
+        x = decoder.embed(tokens, positions)
+        present: list[Tensor | None] = []
+        for layer, earlier in zip(decoder.layers, past, strict=True):
+            qkv = layer.qkv(layer.attention_norm(x))
+            qkv = qkv.unflatten(1, (decoder.heads + 2 * decoder.kv_heads, -1))
+            if rotation is not None:
+                pairs = qkv[:, : -decoder.kv_heads].unflatten(2, (-1, 2))
+                torch.view_as_complex(pairs).mul_(rotation)
+            attention = attentions[layer.window]
+            if layer is decoder.layers[-1]:  # nothing reads the other tokens' outputs
+                attention, x = Attention(decoder, segments, starts, layer.window), x[wanted]
+            mixed, keys_and_values = attention(qkv, earlier)
+            present.append(keys_and_values)
+            layer.out.add_to(x, mixed)
+            layer.down.add_to(x, layer.up(layer.mlp_norm(x)))
+        return decoder.norm(x), present
+
+    def _log_probabilities(self, hidden: Tensor, rows: list[int], targets: list[int]) -> Scores:
+        row, target = torch.tensor([rows, targets], device=hidden.device)
+        values = hidden.new_empty(len(rows))
+        for start in range(0, len(hidden), _HEAD_ROWS):
+            table = self._decoder.head(hidden[start : start + _HEAD_ROWS]).log_softmax(-1)
+            here = (row >= start) & (row < start + _HEAD_ROWS)
+            values[here] = table[row[here] - start, target[here]]
+        return values.cpu().double().numpy()

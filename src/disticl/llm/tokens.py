@@ -1,0 +1,71 @@
+"""Tokenise a prompt together with each of its labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from disticl.errors import DisticlError
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Tokens that all labels share, and what each label adds to them. None is empty."""
+
+    context: Tokens
+    labels: tuple[Tokens, ...]
+
+    @property
+    def length(self) -> int:
+        """The longest input. A label's last token is predicted but never read."""
+        return len(self.context) + max(map(len, self.labels)) - 1
+
+
+def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
+    for position, (a, b) in enumerate(zip(first, second, strict=False)):
+        if a != b:
+            return position
+    return min(len(first), len(second))
+
+
+class PromptTokenizer:
+    """Wraps a Hugging Face tokenizer. With `chat`, prompts go through its chat template."""
+
+    def __init__(self, tokenizer: Any, chat: bool = False) -> None:
+        if chat and not tokenizer.chat_template:
+            raise DisticlError(f"{tokenizer.name_or_path} has no chat template; remove `chat`")
+        self._tokenizer = tokenizer
+        self._chat = chat
+        bos = tokenizer.bos_token_id
+        self._bos = (bos,) if tokenizer("a")["input_ids"][0] == bos else ()
+
+    def request(self, prompt: str, labels: Sequence[str]) -> Request:
+        """Tokenise each whole text, as the model saw text in training, and then split it.
+
+        A label may merge with the prompt's last characters, as it does with a trailing space.
+        The context therefore ends where the first label's tokens part from the prompt's.
+        """
+        text = self._in_chat(prompt) if self._chat else prompt
+        alone, *whole = self._encode([text.rstrip(" "), *(text + label for label in labels)])
+        split = min(min(common_prefix(alone, tokens), len(tokens) - 1) for tokens in whole)
+        context = whole[0][:split] or (self._tokenizer.eos_token_id,)
+        return Request(context, tuple(tokens[split:] for tokens in whole))
+
+    def _in_chat(self, prompt: str) -> str:
+        """The prompt's last line, such as "Topic: ", opens the assistant's turn."""
+        question, _, opening = prompt.rpartition("\n")
+        if not question:
+            question, opening = opening, ""
+        turn: str = self._tokenizer.apply_chat_template(
+            [{"role": "user", "content": question}], tokenize=False, add_generation_prompt=True
+        )
+        return turn + opening
+
+    def _encode(self, texts: list[str]) -> list[Tokens]:
+        # Outside a chat template, "<|endoftext|>" in a user's text is just those characters.
+        rows = self._tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=not self._chat, verbose=False
+        )["input_ids"]
+        encoded = [tuple(row) for row in rows]
+        return [row if row[:1] == self._bos else self._bos + row for row in encoded]

@@ -1,0 +1,17 @@
+"""Progress with a time estimate, for terminals and log files alike."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+
+@contextmanager
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function to call with the amount of work just done. Short work shows nothing."""
+    interval = 0.5 if sys.stderr.isatty() else 20.0
+    with tqdm(
+        desc=title, total=total, unit=f" {unit}", mininterval=interval, delay=5, smoothing=0
+    ) as bar:
+        yield bar.update
