@@ -1,0 +1,19 @@
+# The scorer benchmark. Each peer has an environment of its own, because their pins conflict.
+
+DATA_DIR ?= ../shared/data
+BENCH_FLAGS ?=
+
+.PHONY: bench
+bench: $(READY) .venvs/lm-eval/.ready .venvs/openicl/.ready
+	$(BIN)/python -m benchmarks.scorer --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+.venvs/lm-eval/.ready: benchmarks/peers/lm-eval.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
+	touch $@
+
+.venvs/openicl/.ready: benchmarks/peers/openicl.txt benchmarks/peers/openicl-dependencies.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $(word 2,$^)
+	$(@D)/bin/python -m pip install --quiet --no-deps -r $<
+	touch $@

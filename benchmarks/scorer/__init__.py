@@ -1,0 +1,1 @@
+"""Our scorer beside lm-eval and OpenICL, on the same prompts, model and threads."""

@@ -1,0 +1,1 @@
+"""One program per scorer. Each runs in its own environment and imports only what is there."""
