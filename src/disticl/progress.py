@@ -15,3 +15,11 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], obje
         desc=title, total=total, unit=f" {unit}", mininterval=interval, delay=5, smoothing=0
     ) as bar:
         yield bar.update
+
+
+def batches(title: str, total: int, unit: str, size: int = 1000) -> Iterator[slice]:
+    """Cut long work into slices, which bounds its memory, and show the progress."""
+    with progress(title, total, unit) as advance:
+        for start in range(0, total, size):
+            yield slice(start, start + size)
+            advance(min(size, total - start))

@@ -9,6 +9,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 OracleMode = Literal["examples", "distances"]
 
 NO_LLM = "none"
+PAPER_TASKS = ("sst5", "amazon", "yelp", "mr", "yahoo", "agnews", "subj")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class MethodInfo:
     proxy: bool = False  # reads the proxy set
     allocator: bool = False  # needs a trained allocator
     random: bool = False  # draws random numbers
+    each_client: bool = False  # is run with one client at a time, and averaged
     version: int = 1  # raise it when the method's output changes
 
     @property
@@ -31,7 +33,7 @@ class MethodInfo:
 METHODS = {
     "zero_shot": MethodInfo("Zero-shot", clients=False),
     "proxy_only": MethodInfo("Proxy-only", clients=False, proxy=True),
-    "singleton": MethodInfo("Singleton"),
+    "singleton": MethodInfo("Singleton", each_client=True),
     "social_learning": MethodInfo("Social Learning", random=True),
     "uniform": MethodInfo("Uniform-budget"),
     "random": MethodInfo("Random-budget", random=True),

@@ -102,5 +102,5 @@ helpdesk:
   clients: 2
   classes_per_client: 2
   k: 4
-  proxy_size: 50
+  proxy_size: 40
   delta: 1

@@ -25,7 +25,11 @@ class Attention:
     """Attention for one batch. `starts` gives each segment's first key that needs an output."""
 
     def __init__(
-        self, decoder: Decoder, segments: Sequence[Segment], starts: Sequence[int], window: int | None
+        self,
+        decoder: Decoder,
+        segments: Sequence[Segment],
+        starts: Sequence[int],
+        window: int | None,
     ) -> None:
         self._decoder = decoder
         self._segments = segments

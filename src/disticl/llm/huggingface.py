@@ -75,7 +75,10 @@ class HuggingFaceLLM:
                         f"{self.name} gave scores that are not numbers in {self.precision}; "
                         "set its `precision` to fp32 or bf16"
                     )
-                yield chunk[i], _by_perplexity(requests[i], scores, context) if with_context else scores
+                yield (
+                    chunk[i],
+                    _by_perplexity(requests[i], scores, context) if with_context else scores,
+                )
 
     def _request(self, prompt: str, labels: Sequence[str]) -> Request:
         request = self._tokenizer.request(prompt, labels)
@@ -120,11 +123,11 @@ def _choose_precision(precision: Precision) -> str:
 
 
 def _by_perplexity(request: Request, labels: Scores, context: float) -> Scores:
-    """Rank by the whole text's mean log-probability per token.
+    """Rank by the whole text's log-probability over its number of tokens, as OpenICL does.
 
-    The means are scaled and shifted alike, so that labels of the shortest length keep their
+    The values are scaled and shifted alike, so that labels of the shortest length keep their
     log-probability. With equal lengths, the two rules then give the same numbers.
     """
-    predicted = np.array([len(request.context) - 1 + len(label) for label in request.labels])
-    scores: Scores = (context + labels) * predicted.min() / predicted - context
+    lengths = np.array([len(request.context) + len(label) for label in request.labels])
+    scores: Scores = (context + labels) * lengths.min() / lengths - context
     return scores

@@ -32,7 +32,9 @@ class PackedScorer:
         while waiting:
             batch, segments = self._take(requests, waiting, previous, share=not with_context)
             try:
-                results, past = self._run([requests[i] for i in batch], segments, past, with_context)
+                results, past = self._run(
+                    [requests[i] for i in batch], segments, past, with_context
+                )
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise DisticlError(

@@ -37,6 +37,7 @@ class PromptTokenizer:
             raise DisticlError(f"{tokenizer.name_or_path} has no chat template; remove `chat`")
         self._tokenizer = tokenizer
         self._chat = chat
+        self._markers = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         bos = tokenizer.bos_token_id
         self._bos = (bos,) if tokenizer("a")["input_ids"][0] == bos else ()
 
@@ -54,6 +55,10 @@ class PromptTokenizer:
 
     def _in_chat(self, prompt: str) -> str:
         """The prompt's last line, such as "Topic: ", opens the assistant's turn."""
+        # The template's own markers must become special tokens, so those in the text are broken
+        # up with a zero-width space.
+        for marker in self._markers:
+            prompt = prompt.replace(marker, f"{marker[0]}\u200b{marker[1:]}")
         question, _, opening = prompt.rpartition("\n")
         if not question:
             question, opening = opening, ""

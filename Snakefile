@@ -1,0 +1,33 @@
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+configfile: Path(workflow.basedir, "config.yaml")
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/embed.smk"
+include: "workflow/rules/allocator.smk"
+include: "workflow/rules/retrieve.smk"
+include: "workflow/rules/infer.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.aggregate.output,
+        plan.tables,
+        plan.figures,
+
+
+onstart:
+    preflight()
+
+
+onsuccess:
+    print(f"Results are in {plan.folder}/")

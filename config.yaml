@@ -1,0 +1,38 @@
+# Every setting with its default. As it stands, this is the quick study.
+# A study of your own is an overlay on it: snakemake --cores 2 --configfile my.yaml
+
+study: quick                # results go to results/<study>/
+data_dir: null              # read <data_dir>/<dataset>/ instead of the Hugging Face hub
+
+datasets: [helpdesk]        # also sst5 amazon yelp mr yahoo agnews subj, and those under `tasks`
+methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random, infinite, learned]
+experiments: [main]         # `main` is Table 1; define others under `designs`
+seeds: [0, 1, 2]            # for the proxy set, the allocator and the random methods
+partition_seed: 0           # per_seed: each seed deals the data out anew
+
+encoder: sentence-transformers/all-MiniLM-L6-v2
+normalize: false            # scale vectors to unit length; some encoders do so themselves
+
+# A name or folder, or {name, revision, precision, chat}. `none` lets the neighbours vote.
+llms: [HuggingFaceTB/SmolLM2-135M]
+precision: auto             # fp32, bf16 or fp16; auto is fp32 on a CPU and 16 bits on a GPU
+order: nearest_last         # or nearest_first: where the nearest example stands in the prompt
+scoring: likelihood         # of the label; or perplexity of the whole text, as in OpenICL
+oracle: examples            # what Algorithm 1 fetches; distances give the same budgets
+
+max_queries: null           # null: all
+max_train: null             # keep a stratified sample of this many training rows
+max_words: null             # cut every text after this many words
+
+shards: 1                   # jobs into which each LLM inference is split
+threads: 1                  # per embedding or inference job; raise it if memory is short
+cache_dir: results/store/cache  # scores and embeddings, shared by all studies
+
+# Change a built-in task or define one:
+#   subj: {k: 8, delta: 2, buffer: 0}
+#   tickets: {train: train.csv, test: test.csv, clients: 3, classes_per_client: 2}
+tasks: {}
+
+# Define an experiment, and name it under `experiments` to run it:
+#   buffers: {methods: [learned], settings: {none: {buffer: 0}, two: {buffer: 2}}}
+designs: {}

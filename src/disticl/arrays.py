@@ -1,0 +1,8 @@
+"""Names for the kinds of array that the library passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Texts = NDArray[np.object_]

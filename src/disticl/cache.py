@@ -1,0 +1,102 @@
+"""A cache from texts to rows of numbers, which stores hashes of the texts and never the texts.
+
+Each writer adds whole files named after their own checksum. That needs no lock, so it is safe
+for parallel jobs on a shared file system, and a damaged file is recognised and ignored.
+"""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+from disticl.errors import DisticlError
+from disticl.progress import progress
+from disticl.storage import FORMATS, whole
+
+Row = NDArray[Any]
+Compute = Callable[[list[str]], Iterable[tuple[int, Row]]]
+
+
+def _key(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:16]
+
+
+def _file_name(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
+
+
+class Cache:
+    """`context` is everything besides the text that decides a row, in any form JSON can hold."""
+
+    def __init__(self, folder: Path, context: object) -> None:
+        self._folder = folder / f"v{FORMATS['cache']}" / _key(json.dumps(context)).hex()
+        self._save_seconds = float(os.environ.get("DISTICL_SAVE_SECONDS", "10"))
+        self.computed = 0
+
+    def rows(self, texts: Sequence[str], compute: Compute, title: str, unit: str) -> list[Row]:
+        """One row per text. `compute` gets the unknown texts, once each, and yields their rows."""
+        keys = [_key(text) for text in texts]
+        known = self._read(set(keys))
+        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
+        if missing:
+            known |= self._compute(missing, compute, title, unit)
+        return [known[key] for key in keys]
+
+    def _compute(
+        self, missing: dict[bytes, str], compute: Compute, title: str, unit: str
+    ) -> dict[bytes, Row]:
+        keys = list(missing)
+        done: dict[bytes, Row] = {}
+        unsaved: dict[bytes, Row] = {}
+        pieces = []
+        saved_at = time.monotonic()
+        try:
+            with progress(title, len(keys), unit) as advance:
+                for position, row in compute(list(missing.values())):
+                    done[keys[position]] = unsaved[keys[position]] = row
+                    self.computed += 1
+                    advance(1)
+                    if time.monotonic() - saved_at >= self._save_seconds:
+                        pieces.append(self._write(unsaved))
+                        unsaved, saved_at = {}, time.monotonic()
+        finally:
+            if done:  # one file takes the place of the many small ones
+                merged = self._write(done)
+                for piece in set(pieces) - {merged}:
+                    piece.unlink(missing_ok=True)
+        return done
+
+    def _write(self, rows: dict[bytes, Row]) -> Path:
+        keys = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
+        content = save({"keys": keys, "rows": np.stack(list(rows.values()))})
+        path = self._folder / _file_name(content)
+        try:
+            with whole(path) as temporary:
+                temporary.write_bytes(content)
+        except OSError as error:
+            raise DisticlError(
+                f"cannot write to the cache {self._folder}: {error.strerror}"
+            ) from None
+        return path
+
+    def _read(self, wanted: set[bytes]) -> dict[bytes, Row]:
+        found = {}
+        for path in sorted(self._folder.glob("*.safetensors")):
+            with suppress(OSError):  # another job may just have merged it away
+                content = path.read_bytes()
+                if path.name != _file_name(content):
+                    path.unlink()
+                    continue
+                arrays = load(content)
+                for key, row in zip(map(bytes, arrays["keys"]), arrays["rows"], strict=True):
+                    if key in wanted:
+                        found[key] = row.copy()
+        return found

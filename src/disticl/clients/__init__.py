@@ -1,0 +1,1 @@
+"""The clients, and the count of everything that crosses between them and the server."""

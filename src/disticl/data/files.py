@@ -1,0 +1,100 @@
+"""Read a file of records: JSON Lines, CSV, TSV or Parquet."""
+
+import codecs
+import csv
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from disticl.errors import DisticlError, first_line
+
+Record = tuple[str, dict[str, Any]]  # where it stands, for messages, and its fields
+
+
+def column_key(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def read_records(path: Path, label_column: str) -> list[Record]:
+    match path.suffix.lower():
+        case ".parquet":
+            try:
+                rows = parquet.ParquetFile(path).read().to_pylist()
+            except (OSError, pa.ArrowException) as error:
+                raise DisticlError(f"{path}: not a Parquet file ({first_line(error)})") from None
+            return [(f"{path}, row {number}", row) for number, row in enumerate(rows, 1)]
+        case ".jsonl":
+            return list(_json_lines(path))
+        case _:
+            return list(_delimited(path, column_key(label_column)))
+
+
+def read_text(path: Path) -> str:
+    content = path.read_bytes()
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if utf16 else ["utf-8-sig", "cp1252"]:
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise DisticlError(f"{path}: not a text file in UTF-8, UTF-16 or Windows-1252")
+
+
+def _json_lines(path: Path) -> Iterator[Record]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        try:
+            fields = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise DisticlError(f"{where}: not valid JSON ({error.msg})") from None
+        if not isinstance(fields, dict):
+            raise DisticlError(f"{where}: expected an object with a text and a label")
+        yield where, fields
+
+
+def _delimited(path: Path, label_column: str) -> Iterator[Record]:
+    lines = list(io.StringIO(read_text(path)))
+    start, delimiter, header = _find_header(path, lines, label_column)
+    named = [name for name in header if name]
+    if len(set(named)) < len(named):
+        raise DisticlError(f"{path}, line {start + 1}: two columns have the same name")
+    # Programs that write tabs often leave quotation marks alone, so only there are they lenient.
+    reader = csv.reader(
+        lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=delimiter != "\t"
+    )
+    csv.field_size_limit(1 << 24)
+    where = f"{path}, line {start + 2}"
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells[len(header) :])):
+                raise DisticlError(
+                    f"{where}: {len(cells)} cells under {len(header)} columns; "
+                    f"put quotation marks around texts that contain {delimiter!r}"
+                )
+            if any(map(str.strip, cells)) and list(map(column_key, cells)) != header:
+                yield where, dict(zip(header, cells + [""] * len(header), strict=False))
+            where = f"{path}, line {start + 2 + reader.line_num}"
+    except csv.Error as error:
+        raise DisticlError(f"{where}: unbalanced quotation marks ({error})") from None
+
+
+def _find_header(path: Path, lines: list[str], label_column: str) -> tuple[int, str, list[str]]:
+    """The header is the first line that names the label column, so a title may stand above it."""
+    for number, line in enumerate(lines[:20]):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=True), [])
+            header = [column_key(cell) for cell in cells]
+            if len(header) > 1 and label_column in header:
+                return number, delimiter, header
+    raise DisticlError(
+        f"{path}: no header with a column {label_column!r}; set the task's `label_column`"
+    )

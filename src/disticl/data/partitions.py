@@ -1,0 +1,44 @@
+"""Deal training rows out to clients. Each function returns the client of every row."""
+
+import numpy as np
+
+from disticl.arrays import Ints
+from disticl.errors import DisticlError
+
+
+def by_classes(labels: Ints, clients: int, classes_per_client: int, seed: int) -> Ints:
+    """Each client holds that many classes, and a class is split equally among its holders."""
+    rng = np.random.default_rng(seed)
+    classes = np.unique(labels)
+    if clients * classes_per_client < len(classes):
+        raise DisticlError(
+            f"impossible partition: {clients} clients with {classes_per_client} classes each "
+            f"cannot cover {len(classes)} classes"
+        )
+    # Deal every class once and draw the rest freely; redrawing until all are covered could
+    # take for ever when they only just can be.
+    holds = np.zeros((clients, len(classes)), bool)
+    holds[np.arange(len(classes)) % clients, rng.permutation(len(classes))] = True
+    for own in holds:
+        missing = min(classes_per_client, len(classes)) - own.sum()
+        own[rng.choice(np.flatnonzero(~own), missing, replace=False)] = True
+    owners = np.empty(len(labels), np.int64)
+    for label, holders in zip(classes, holds.T, strict=True):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        owners[rows] = np.resize(np.flatnonzero(holders), len(rows))
+    return owners
+
+
+def dirichlet(labels: Ints, clients: int, alpha: float, seed: int) -> Ints:
+    """Each class is split in shares drawn from Dirichlet(alpha). A small alpha skews them."""
+    rng = np.random.default_rng(seed)
+    owners = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        cuts = np.round(rng.dirichlet(np.full(clients, alpha)).cumsum()[:-1] * len(rows))
+        owners[rows] = np.searchsorted(cuts, np.arange(len(rows)), side="right")
+    return owners
+
+
+def iid(rows: int, clients: int, seed: int) -> Ints:
+    return np.random.default_rng(seed).permutation(np.arange(rows) % clients)

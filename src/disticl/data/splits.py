@@ -1,0 +1,40 @@
+"""Queries and proxy sets, both drawn from the test set and never overlapping.
+
+The test set is shuffled once. Queries come from its front, and each seed draws its proxy set
+from a pool at its end, so every method, seed and proxy size answers the same queries.
+"""
+
+import numpy as np
+
+from disticl.arrays import Ints
+from disticl.errors import DisticlError
+
+
+def stratified_order(labels: Ints) -> Ints:
+    """A fixed shuffle in which every stretch has about the class shares of the whole."""
+    rng = np.random.default_rng(0)
+    position = np.empty(len(labels))
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        position[rows] = (rng.permutation(len(rows)) + rng.random(len(rows))) / len(rows)
+    return np.argsort(position, kind="stable")
+
+
+def pool_size(n_test: int, proxy_size: int) -> int:
+    """Half as large again as the proxy set, but taking at most half of the other rows."""
+    if proxy_size >= n_test:
+        raise DisticlError(
+            f"proxy_size {proxy_size} leaves no queries in a test set of {n_test} rows; "
+            f"choose it below {n_test}"
+        )
+    return proxy_size + min(proxy_size, n_test - proxy_size) // 2
+
+
+def query_rows(test_labels: Ints, largest_proxy: int, max_queries: int | None) -> Ints:
+    pool = pool_size(len(test_labels), largest_proxy)
+    return stratified_order(test_labels)[:-pool][:max_queries]
+
+
+def proxy_rows(test_labels: Ints, proxy_size: int, seed: int) -> Ints:
+    pool = stratified_order(test_labels)[-pool_size(len(test_labels), proxy_size) :]
+    return np.sort(np.random.default_rng(seed).choice(pool, proxy_size, replace=False))

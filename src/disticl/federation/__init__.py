@@ -1,0 +1,1 @@
+"""The server: a query and its examples in, an answer out."""

@@ -1,0 +1,39 @@
+"""The trained budget allocator: one three-layer perceptron per client. Using it needs no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.network import Ledger
+from disticl.storage import read_arrays, write_arrays
+
+
+@dataclass(frozen=True)
+class Allocator:
+    weights: list[Floats]  # per layer, [clients, inputs, outputs]
+    biases: list[Floats]  # per layer, [clients, 1, outputs]
+    delta: int
+    setup: Ledger  # what it cost to collect the oracle budgets
+
+    def predict(self, queries: Floats) -> Ints:
+        """Budgets as [queries, clients]: δ times each client's most likely level."""
+        x = queries @ self.weights[0] + self.biases[0]
+        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
+            x = np.maximum(x, 0) @ weight + bias
+        budgets: Ints = self.delta * x.argmax(axis=-1).T
+        return budgets
+
+    def save(self, path: Path) -> None:
+        arrays = {f"weight{n}": weight for n, weight in enumerate(self.weights)}
+        arrays |= {f"bias{n}": bias for n, bias in enumerate(self.biases)}
+        write_arrays(path, "allocator", arrays, delta=self.delta, setup=vars(self.setup))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, notes = read_arrays(path, "allocator")
+        layers = range(len(arrays) // 2)
+        weights, biases = ([arrays[f"{name}{n}"] for n in layers] for name in ("weight", "bias"))
+        return cls(weights, biases, notes["delta"], Ledger(**notes["setup"]))

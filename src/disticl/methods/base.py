@@ -1,0 +1,46 @@
+"""What a method is given, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Client, Examples
+from disticl.clients.network import Network
+from disticl.methods.allocator import Allocator
+
+
+@dataclass(frozen=True)
+class Context:
+    network: Network
+    k: int
+    rng: np.random.Generator
+    proxy: Client | None = None  # the server's own examples, which cost nothing
+    allocator: Allocator | None = None
+    buffer: int = 0
+
+    @property
+    def equal_share(self) -> int:
+        return -(-self.k // len(self.network))
+
+
+@dataclass(frozen=True)
+class Gathered:
+    received: Examples  # all that the clients sent
+    chosen: Examples  # at most k for the prompt, the method's first choice first
+
+
+Method = Callable[[Context, Floats], Gathered]
+
+
+def get_method(name: str) -> Method:
+    method: Method = import_module(f"disticl.methods.{name}").gather
+    return method
+
+
+def fetch_nearest(context: Context, queries: Floats, budgets: Ints | int) -> Gathered:
+    """Fetch each client's budget of examples, and choose the nearest k of them."""
+    received = Examples.join(context.network.ask(queries, budgets))
+    return Gathered(received, received.nearest(context.k))

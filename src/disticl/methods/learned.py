@@ -1,0 +1,12 @@
+"""Algorithm 3: ask each client for what the allocator predicts, plus the buffer α."""
+
+import numpy as np
+
+from disticl.arrays import Floats
+from disticl.methods.base import Context, Gathered, fetch_nearest
+
+
+def gather(context: Context, queries: Floats) -> Gathered:
+    assert context.allocator is not None
+    budgets = np.minimum(context.allocator.predict(queries) + context.buffer, context.k)
+    return fetch_nearest(context, queries, budgets)

@@ -1,0 +1,23 @@
+"""Algorithm 1: how many of a query's pooled top k each client holds."""
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Examples
+from disticl.clients.network import Network
+
+
+def oracle_budgets(network: Network, queries: Floats, k: int, distances_only: bool = False) -> Ints:
+    """Counts as [queries, clients]. The paper fetches examples; distances give the same counts."""
+    replies = network.ask(queries, k, distances_only)
+    received = Examples.join(replies)
+    sender = np.repeat(np.arange(len(replies)), [reply.ids.shape[1] for reply in replies])
+    winners = sender[received.ranking()[:, :k]]
+    return np.stack([(winners == client).sum(axis=1) for client in range(len(replies))], axis=1)
+
+
+def quantise(counts: Ints, delta: int, quant_ratio: float) -> Ints:
+    """The budget level: count / δ, rounded up when its fractional part reaches QuantRatio."""
+    whole, rest = np.divmod(counts, delta)
+    levels: Ints = whole + (rest / delta >= quant_ratio)
+    return levels

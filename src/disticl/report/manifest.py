@@ -1,0 +1,34 @@
+"""What someone needs to know to repeat a study."""
+
+import os
+import platform
+import sys
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+_PACKAGES = (
+    "disticl snakemake torch transformers accelerate sentence-transformers datasets "
+    "faiss-cpu faiss-gpu numpy pandas"
+)
+
+
+def describe_hardware() -> str:
+    cpu = platform.processor() or platform.machine()
+    if (info := Path("/proc/cpuinfo")).exists():
+        names = [line for line in info.read_text().splitlines() if line.startswith("model name")]
+        cpu = names[0].partition(":")[2].strip() if names else cpu
+    description = f"{cpu}, {os.cpu_count()} cores"
+    torch = sys.modules.get("torch")  # a job that did not import it used no GPU
+    if torch and torch.cuda.is_available():
+        description += f", {torch.cuda.device_count()} × {torch.cuda.get_device_name()}"
+    return description
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _PACKAGES.split():
+        try:
+            versions[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return versions

@@ -1,0 +1,1 @@
+"""Embedding texts, finding nearest neighbours, and letting them vote."""

@@ -1,0 +1,57 @@
+"""Embed texts with a sentence-transformers model."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disticl.arrays import Floats
+from disticl.cache import Cache
+from disticl.data.hub import model_errors, model_revision
+
+_CHUNK = 256
+
+
+class Encoder:
+    def __init__(self, name: str, normalize: bool = False) -> None:
+        self.name = name
+        self.revision = model_revision(name)
+        self._normalize = normalize
+
+    def embed(self, texts: Sequence[str], cache_dir: Path) -> Floats:
+        """Equal texts get exactly equal vectors, and no text is embedded twice."""
+        cache = Cache(cache_dir / "vectors", [self.name, self.revision])
+        vectors = np.stack(cache.rows(texts, self._stream, "embedding", "texts"))
+        if self._normalize:
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return vectors
+
+    def _stream(self, texts: list[str]) -> Iterator[tuple[int, Floats]]:
+        """Batch by length in tokens, so that little of the work is padding."""
+        model = self._model
+        lengths = [
+            len(ids)
+            for start in range(0, len(texts), _CHUNK)
+            for ids in model.tokenizer(texts[start : start + _CHUNK], verbose=False)["input_ids"]
+        ]
+        order = sorted(range(len(texts)), key=lambda i: -lengths[i])
+        budget = 2048 if model.device.type == "cpu" else 32768
+        start = 0
+        while start < len(order):
+            size = max(1, budget // max(1, min(lengths[order[start]], model.max_seq_length)))
+            batch = order[start : start + size]
+            vectors = model.encode(
+                [texts[i] for i in batch], batch_size=size, show_progress_bar=False
+            )
+            yield from zip(batch, vectors.astype(np.float32), strict=True)
+            start += size
+
+    @cached_property
+    def _model(self) -> Any:
+        from sentence_transformers import SentenceTransformer  # takes seconds to import
+
+        revision = None if Path(self.name).is_dir() else self.revision
+        with model_errors(self.name):
+            return SentenceTransformer(self.name, revision=revision)

@@ -1,0 +1,20 @@
+"""Build each client: its examples and its FAISS index."""
+
+from pathlib import Path
+
+import numpy as np
+
+from disticl.clients.local import LocalClient
+from disticl.data.dataset import Dataset
+from disticl.retrieval.index import Index
+from disticl.stages.embed import read_vectors
+from disticl.storage import read_table
+
+
+def run(out: Path, dataset: Path, vectors: Path, partition: Path) -> None:
+    data, train = Dataset.load(dataset), read_vectors(vectors, "train")
+    owners, notes = read_table(partition, "partition")
+    for number in range(notes["clients"]):
+        ids = np.flatnonzero(owners["client"] == number)
+        client = LocalClient(Index.build(train[ids]), ids, data.labels[ids], data.texts[ids])
+        client.save(out / f"{number}.parquet")

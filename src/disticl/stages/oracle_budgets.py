@@ -1,0 +1,36 @@
+"""Draw a seed's proxy set and collect its oracle budgets from the clients."""
+
+from pathlib import Path
+
+import numpy as np
+
+from disticl.clients.local import load_clients
+from disticl.clients.network import Network
+from disticl.config.names import OracleMode
+from disticl.data.dataset import Dataset
+from disticl.data.splits import proxy_rows
+from disticl.methods.oracle_budgets import oracle_budgets
+from disticl.progress import batches
+from disticl.stages.embed import read_vectors
+from disticl.storage import write_arrays
+
+
+def run(
+    out: Path,
+    dataset: Path,
+    vectors: Path,
+    clients: Path,
+    k: int,
+    proxy_size: int,
+    seed: int,
+    mode: OracleMode,
+) -> None:
+    rows = proxy_rows(Dataset.load(dataset).test_labels, proxy_size, seed)
+    proxy = read_vectors(vectors, "test")[rows]
+    network = Network(load_clients(clients))
+    counts = [
+        oracle_budgets(network, proxy[part], k, distances_only=mode == "distances")
+        for part in batches("oracle budgets", len(rows), "queries")
+    ]
+    arrays = {"rows": rows, "vectors": proxy, "counts": np.vstack(counts)}
+    write_arrays(out, "oracle", arrays, setup=vars(network.ledger))

@@ -1,0 +1,27 @@
+"""Give every training row to one client."""
+
+from pathlib import Path
+
+from disticl.data import partitions
+from disticl.data.dataset import Dataset
+from disticl.storage import write_table
+
+
+def run(
+    out: Path,
+    dataset: Path,
+    partition: str,
+    clients: int,
+    seed: int,
+    classes_per_client: int = 1,
+    dirichlet_alpha: float = 1.0,
+) -> None:
+    labels = Dataset.load(dataset).train_labels
+    match partition:
+        case "classes":
+            owners = partitions.by_classes(labels, clients, classes_per_client, seed)
+        case "dirichlet":
+            owners = partitions.dirichlet(labels, clients, dirichlet_alpha, seed)
+        case _:
+            owners = partitions.iid(len(labels), clients, seed)
+    write_table(out, "partition", {"client": owners}, clients=clients)

@@ -1,0 +1,6 @@
+# Retrieval alone: six data sets at full size and the paper's settings. The neighbours vote.
+study: retrieval
+datasets: [sst5, amazon, yelp, mr, agnews, subj]
+llms: [none]
+seeds: [0, 1, 2]
+partition_seed: 0

@@ -1,0 +1,34 @@
+rule oracle_budgets:
+    """Algorithm 1, on one seed's proxy set."""
+    input:
+        inputs("oracle_budgets"),
+    output:
+        out=output_path("oracle_budgets"),
+    log:
+        log_path("oracle_budgets"),
+    benchmark:
+        benchmark_path("oracle_budgets")
+    conda:
+        "../../envs/cpu.yaml"
+    params:
+        settings=settings("oracle_budgets"),
+    script:
+        "../scripts/oracle_budgets.py"
+
+
+rule train_allocator:
+    """Train one perceptron per client."""
+    input:
+        inputs("train_allocator"),
+    output:
+        out=output_path("train_allocator"),
+    log:
+        log_path("train_allocator"),
+    benchmark:
+        benchmark_path("train_allocator")
+    conda:
+        "../../envs/cpu.yaml"
+    params:
+        settings=settings("train_allocator"),
+    script:
+        "../scripts/train_allocator.py"

@@ -1,0 +1,58 @@
+"""The study's plan, and the functions through which rules look their jobs up in it."""
+
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from disticl.config.jobs import STORE, output_path
+from disticl.config.plan import Plan
+from disticl.errors import DisticlError
+
+
+@contextmanager
+def one_line_errors():
+    try:
+        yield
+    except DisticlError as error:
+        sys.exit(f"Error: {error}")
+
+
+with one_line_errors():
+    plan = Plan(config, Path(workflow.basedir, "examples"))
+
+
+wildcard_constraints:
+    job=r"[\w.-]+",
+
+
+def preflight():
+    # Imported late, so that dry runs and cluster jobs, which read this file too, stay light.
+    from disticl.stages.preflight import check
+
+    with one_line_errors():
+        check(plan)
+
+
+def job_of(stage, wildcards):
+    return plan.jobs[output_path(stage, wildcards.job)]
+
+
+def inputs(stage):
+    return unpack(lambda wildcards: job_of(stage, wildcards).input_paths)
+
+
+def settings(stage):
+    return lambda wildcards: job_of(stage, wildcards).settings
+
+
+def places(stage):
+    # Snakemake does not track a parameter that takes `output`, so moving files reruns nothing.
+    return lambda wildcards, output: job_of(stage, wildcards).places
+
+
+def log_path(stage):
+    return f"{STORE}/logs/{stage}/{{job}}.log"
+
+
+def benchmark_path(stage):
+    return f"{STORE}/benchmarks/{stage}/{{job}}.tsv"

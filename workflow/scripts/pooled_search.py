@@ -1,0 +1,4 @@
+from disticl.stages.pooled_search import run
+from disticl.stages.job import run_job
+
+run_job(run, snakemake)
