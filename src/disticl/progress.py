@@ -12,7 +12,13 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], obje
     """Yield a function to call with the amount of work just done. Short work shows nothing."""
     interval = 0.5 if sys.stderr.isatty() else 20.0
     with tqdm(
-        desc=title, total=total, unit=f" {unit}", mininterval=interval, delay=5, smoothing=0
+        desc=title,
+        total=total,
+        unit=f" {unit}",
+        mininterval=interval,
+        miniters=1,
+        delay=5,
+        smoothing=0,
     ) as bar:
         yield bar.update
 

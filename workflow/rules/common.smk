@@ -1,5 +1,6 @@
 """The study's plan, and the functions through which rules look their jobs up in it."""
 
+import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,11 @@ from pathlib import Path
 from disticl.config.jobs import STORE, output_path
 from disticl.config.plan import Plan
 from disticl.errors import DisticlError
+
+# Jobs inherit these. Libraries then report on long work only, and not ten times a second.
+os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+os.environ.setdefault("TQDM_DELAY", "5")
+os.environ.setdefault("TQDM_MININTERVAL", "20")
 
 
 @contextmanager

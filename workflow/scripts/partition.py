@@ -1,4 +1,4 @@
-from disticl.stages.partition import run
 from disticl.stages.job import run_job
+from disticl.stages.partition import run
 
 run_job(run, snakemake)

@@ -17,7 +17,7 @@ def spell(value: object) -> str:
 def number_labels(
     labels: Sequence[str], places: Sequence[str], n_train: int, names: Sequence[str]
 ) -> tuple[Ints, tuple[str, ...]]:
-    """Each label is one of `names` or a position in them. Without names, training rows give them."""
+    """A label is one of `names` or a position in them. By default the training rows name them."""
     keys = [label.casefold() for label in labels]
     if names:
         numbers = {spell(name).casefold(): number for number, name in enumerate(names)}

@@ -7,7 +7,7 @@ from disticl.arrays import Floats, Ints
 
 
 def vote(labels: Ints, distances: Floats, classes: int) -> NDArray[np.float64]:
-    """Class probabilities for one query. A neighbour weighs exp(-distance); none gives equal odds."""
+    """Class probabilities for one query, in which a neighbour weighs exp(-distance)."""
     if not len(labels):
         return np.full(classes, 1 / classes)
     weights = np.exp(distances.min() - distances.astype(np.float64))

@@ -33,8 +33,6 @@ def run_job(stage: Callable[..., None], snakemake: Any) -> None:
     """Named inputs and outputs, and the entries of each of `params`, become keyword arguments."""
     # Snakemake limits OpenMP and BLAS to the job's threads, but does not know of the tokenizers'.
     os.environ["RAYON_NUM_THREADS"] = str(snakemake.threads)
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     files = [*snakemake.input.items(), *snakemake.output.items()]
     arguments: dict[str, Any] = {name: _paths(value) for name, value in files}
     for group in snakemake.params:

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+CORES ?= 2
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test lint install bench-retrieval bench-precision
+
+run: $(READY)
+	$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
+	@echo && cat results/quick/tables/main_accuracy.md
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("disticl needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+bench-retrieval: $(READY)
+	$(BIN)/python -m benchmarks.retrieval
+
+bench-precision: $(READY)
+	$(BIN)/python -m benchmarks.precision --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+include benchmarks/peers.mk

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from disticl.config.tasks import Prompt, builtin_tasks
+from disticl.errors import DisticlError
+from disticl.federation.answers import Question, answer_by_llm
+from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.prompts import build_prompt, fit_prompt
+
+WORDING = Prompt(instruction="Sort:", template="{text}\nIs {label}.", labels=("order", "late"))
+
+
+def question(texts, query="Where is it?"):
+    distances = np.arange(len(texts), dtype=np.float32)
+    return Question(query, np.array(texts, object), np.arange(len(texts)) % 2, distances)
+
+
+def test_the_papers_prompt():
+    text = build_prompt(builtin_tasks()["mr"].prompt, [("dull", 0), ("fun", 1)], "odd")
+    assert (
+        text == "Sentiment of the sentence:\ndull\nIt was terrible\nfun\nIt was great\nodd\nIt was "
+    )
+
+
+def test_braces_in_a_text_stay():
+    text = build_prompt(WORDING, [("{label} {0}", 1)], "{text}")
+    assert text == "Sort:\n{label} {0}\nIs late.\n{text}\nIs "
+
+
+def test_whole_examples_are_dropped_farthest_first():
+    shots = [("middle", 0), ("far", 1), ("near", 1)]
+    text, dropped = fit_prompt(WORDING, shots, [2, 3, 1], "q", lambda t: t.count("Is") <= 3)
+    assert (text, dropped) == ("Sort:\nmiddle\nIs order.\nnear\nIs late.\nq\nIs ", 1)
+    with pytest.raises(DisticlError, match="max_words"):
+        fit_prompt(WORDING, shots, [2, 3, 1], "q", lambda _: False)
+
+
+@pytest.mark.parametrize("architecture", ["gpt_neo", "gpt2", "llama"])
+@pytest.mark.parametrize(("order", "step"), [("nearest_first", 1), ("nearest_last", -1)])
+def test_order_and_dropping(tiny_model, helpdesk, tmp_path, architecture, order, step):
+    llm, texts = HuggingFaceLLM(tiny_model(architecture)), [text for text, _ in helpdesk[:50]]
+    answers = answer_by_llm([question(texts)], llm, WORDING, order, "likelihood", tmp_path)
+    kept = 50 - answers.dropped[0]
+    shots = [(text, n % 2) for n, text in enumerate(texts)]
+    assert 0 < kept < 50
+    one_more = build_prompt(WORDING, shots[: kept + 1][::step], "Where is it?")
+    assert not llm.fits(one_more, WORDING.labels)
+    prompt = build_prompt(WORDING, shots[:kept][::step], "Where is it?")
+    expected = np.exp(llm.score([prompt], WORDING.labels))
+    np.testing.assert_allclose(answers.probabilities, expected / expected.sum(), atol=1e-5)
+
+
+def test_the_cache_key_and_that_a_hit_loads_no_weights(tiny_model, tmp_path):
+    def ask(model="gpt2", precision="fp32", rule="likelihood", wording=WORDING, text="a"):
+        llm = HuggingFaceLLM(tiny_model(model), precision=precision)
+        answers = answer_by_llm(
+            [question([text])] * 2, llm, wording, "nearest_last", rule, tmp_path
+        )
+        assert ("_scorer" in vars(llm)) == bool(answers.scored)
+        return answers
+
+    first, again = ask(), ask()
+    assert (first.scored, again.scored) == (1, 0)
+    assert (first.probabilities == again.probabilities).all()
+    relabelled = WORDING.model_copy(update={"labels": ("order", "early")})
+    changes = {"model": "llama", "precision": "bf16", "rule": "perplexity", "text": "b"}
+    for key, value in (changes | {"wording": relabelled}).items():
+        assert ask(**{key: value}).scored == 1, key

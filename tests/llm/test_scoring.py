@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from disticl.errors import DisticlError
+from disticl.llm import linear
+from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.packed import PackedScorer
+from disticl.llm.plain import PlainScorer
+
+MAIN = ["gpt_neo", "gpt2", "llama"]
+PACKED, PLAIN = [*MAIN, "mistral", "qwen2"], ["gpt_neox", "llama_gelu", "mamba"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def full_passes(name, prompts, labels):
+    """Each label's log-probability and each text's mean, from one plain pass per whole text."""
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    totals, means = np.zeros((2, len(prompts), len(labels)))
+    for i, prompt in enumerate(prompts):
+        start = len(tokenizer(prompt.rstrip(" "))["input_ids"])
+        for j, label in enumerate(labels):
+            ids = torch.tensor(tokenizer(prompt + label)["input_ids"])
+            with torch.no_grad():
+                table = model(ids[None], use_cache=False).logits[0].log_softmax(-1)
+            each = table[:-1].gather(1, ids[1:, None]).double()
+            totals[i, j], means[i, j] = each[start - 1 :].sum(), each.sum() / len(ids)
+    return totals, means
+
+
+@pytest.mark.parametrize("architecture", PACKED + PLAIN)
+def test_both_rules_equal_full_passes(tiny_model, prompts, labels, architecture):
+    name = tiny_model(architecture)
+    prompts = prompts[:2] if architecture == "mamba" else prompts
+    llm = HuggingFaceLLM(name, precision="fp32")
+    totals, means = full_passes(name, prompts, labels)
+    np.testing.assert_allclose(llm.score(prompts, labels), totals, atol=5e-4)
+    assert isinstance(llm._scorer, PackedScorer if architecture in PACKED else PlainScorer)
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    scores = llm.score(prompts, labels, "perplexity")
+    for prompt, ours, theirs in zip(prompts, scores, means, strict=True):
+        shortest = min(len(tokenizer(prompt + label)["input_ids"]) for label in labels)
+        np.testing.assert_allclose((ours - ours[0]) / shortest, theirs - theirs[0], atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "EleutherAI/gpt-neo-125m"])
+def test_real_models_equal_full_passes(prompts, name):
+    chosen, labels = [prompts[1], prompts[4]], ["billing", "late parcel delivery"]
+    assert len(AutoTokenizer.from_pretrained(name)(chosen[1])["input_ids"]) > 256
+    scores = HuggingFaceLLM(name, precision="fp32").score(chosen, labels)
+    np.testing.assert_allclose(scores, full_passes(name, chosen, labels)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", MAIN)
+def test_scores_do_not_depend_on_the_batch(tiny_model, prompts, labels, architecture):
+    llm = HuggingFaceLLM(tiny_model(architecture), precision="fp32")
+    alone = np.vstack([llm.score([prompt], labels) for prompt in prompts])
+    for budget in (1, 200, 10_000):
+        llm._scorer.token_budget = budget
+        np.testing.assert_allclose(llm.score(prompts, labels), alone, atol=1e-4)
+
+
+def test_cached_keys_agree_beyond_the_local_window(tiny_model, prompts, labels):
+    name = tiny_model("gpt_neo")
+    llm = HuggingFaceLLM(name, precision="fp32")
+    requests = [llm._request(prompt, labels) for prompt in prompts[4:]]
+    assert min(len(request.context) for request in requests) > 300
+    plain = PlainScorer(AutoModelForCausalLM.from_pretrained(name))
+    cached = [scores for _, scores, _ in plain.score(requests, with_context=False)]
+    np.testing.assert_allclose(cached, full_passes(name, prompts[4:], labels)[0], atol=5e-4)
+
+
+def test_a_prompt_is_read_once_and_a_shared_prefix_too(tiny_model, prompts, labels, monkeypatch):
+    llm = HuggingFaceLLM(tiny_model("llama"))
+    read, forward = [], llm._scorer._forward
+
+    def counting(segments, *rest):
+        read.extend(token for segment in segments for token in segment.tokens)
+        return forward(segments, *rest)
+
+    monkeypatch.setattr(llm._scorer, "_forward", counting)
+    llm.score(prompts[4:], labels)
+    longer = llm._request(prompts[4], labels)
+    assert len(longer.context) < len(read) < 1.3 * len(longer.context)
+
+
+def test_the_other_matrix_back_end_agrees(tiny_model, prompts, labels, monkeypatch):
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this torch has no oneDNN")
+    scores = []
+    for onednn in (False, True):
+        monkeypatch.setattr(linear, "onednn_is_faster", lambda onednn=onednn: onednn)
+        scores.append(HuggingFaceLLM(tiny_model("gpt2"), precision="fp32").score(prompts, labels))
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", [*MAIN, "gpt_neox"])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_half_precision_is_close_but_not_equal(
+    tiny_model, prompts, labels, architecture, precision
+):
+    exact, rounded = (
+        HuggingFaceLLM(tiny_model(architecture), None, p) for p in ("fp32", precision)
+    )
+    assert exact.identity != rounded.identity
+    difference = abs(exact.score(prompts, labels) - rounded.score(prompts, labels))
+    assert 1e-5 < difference.max() < 1
+
+
+def test_a_batch_out_of_memory_is_halved(tiny_model, prompts, labels, monkeypatch):
+    llm = HuggingFaceLLM(tiny_model("llama"), precision="fp32")
+    expected, forward = llm.score(prompts, labels), llm._scorer._forward
+    limit = 2
+
+    def limited(segments, *rest):
+        result = forward(segments, *rest)
+        if len(segments) > limit:
+            raise torch.OutOfMemoryError
+        return result
+
+    monkeypatch.setattr(llm._scorer, "_forward", limited)
+    np.testing.assert_allclose(llm.score(prompts, labels), expected, atol=1e-4)
+    limit = 0
+    with pytest.raises(DisticlError, match="out of memory on a single prompt"):
+        llm.score(prompts, labels)
+
+
+def test_a_prompt_beyond_the_context_is_refused(tiny_model, prompts, labels):
+    llm = HuggingFaceLLM(tiny_model("gpt2"))
+    assert llm.fits(prompts[4], labels)
+    assert not llm.fits(prompts[4] * 3, labels)
+    with pytest.raises(DisticlError, match="reads at most 768"):
+        llm.score([prompts[4] * 3], labels)
+
+
+def test_a_folder_without_a_model_is_named(tmp_path):
+    with pytest.raises(DisticlError, match="cannot load model"):
+        HuggingFaceLLM(str(tmp_path)).score(["a"], ["b", "c"])
+
+
+@needs_gpu
+@pytest.mark.parametrize("architecture", [*MAIN, "gpt_neox"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-2), ("auto", 1), ("fp16", 0.3)])
+def test_the_gpu_agrees_with_the_cpu(
+    tiny_model, prompts, labels, architecture, precision, tolerance
+):
+    name = tiny_model(architecture)
+    llm, before = HuggingFaceLLM(name, precision=precision), torch.cuda.memory_allocated()
+    scores = llm.score(prompts, labels)
+    assert torch.cuda.max_memory_allocated() > before
+    assert (llm.precision == "fp32") == (precision == "fp32")
+    np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=tolerance)

@@ -1,0 +1,92 @@
+import shutil
+
+import pytest
+import yaml
+
+from disticl.config.study import Study
+from disticl.errors import DisticlError
+
+
+def test_config_yaml_holds_every_default(root):
+    config = yaml.safe_load((root / "config.yaml").read_text(encoding="utf-8"))
+    assert set(config) == set(Study.model_fields)
+    assert Study(**config) == Study()
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"sedes": [1]}, "unknown key 'sedes' (did you mean 'seeds'?); choose from: encoder,"),
+        ({"methods": ["unifrom"]}, "unknown method 'unifrom' (did you mean 'uniform'?)"),
+        ({"datasets": ["sst-5"]}, "unknown data set 'sst-5' (did you mean 'sst5'?)"),
+        ({"experiments": ["mian"]}, "unknown experiment 'mian'"),
+        ({"tasks": {"subj": {"alpha": 1}}}, "tasks.subj: unknown key 'alpha'"),
+        ({"tasks": {"subj": {"k": 0}}}, "tasks.subj.k: input should be greater"),
+        ({"tasks": {"subj": {"template": "{text}"}}}, "template needs {text} once and then"),
+        ({"tasks": {"helpdesk": {"classes_per_client": 1}}}, "choose it from 2 to 4"),
+        ({"tasks": {"helpdesk": {"classes_per_client": 5}}}, "impossible partition"),
+        ({"tasks": {"helpdesk": {"train": "a.csv", "test": "b.csv"}}}, "file not found: a.csv"),
+        ({"tasks": {"new": {}}, "datasets": ["new"]}, "tasks.new: no data"),
+        ({"datasets": ["subj"], "data_dir": "nowhere"}, "folder not found: nowhere"),
+        ({"llms": [{"name": "a", "precison": "bf16"}]}, "did you mean 'precision'"),
+        ({"order": "first"}, "order: input should be 'nearest_last' or 'nearest_first'"),
+        ({"study": "reference"}, "results/reference is reserved"),
+        ({"study": "../up"}, "becomes a file name"),
+        ({"seeds": []}, "seeds: the list is empty"),
+        ({"seeds": [1, 1]}, "the same entry twice"),
+        ({"partition_seed": "each"}, "or per_seed"),
+        ({"llms": ["none"], "methods": ["zero_shot"]}, "zero_shot needs an LLM"),
+        ({"designs": {"main": {"bufer": 1}}}, "designs.main: unknown key 'bufer'"),
+        ({"designs": {"main": {"settings": [1]}}}, "designs.main.settings"),
+    ],
+)
+def test_bad_settings_get_one_line(make_plan, config, message):
+    with pytest.raises(DisticlError) as caught:
+        make_plan(**config)
+    assert message in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def new_jobs(make_plan, **changes):
+    before = make_plan().jobs
+    return [job for path, job in make_plan(**changes).jobs.items() if path not in before]
+
+
+@pytest.mark.parametrize(
+    ("task", "rules"),
+    [
+        ({"buffer": 1}, {"retrieve": 1, "infer": 1}),
+        ({"delta": 2}, {"train_allocator": 3, "retrieve": 1, "infer": 1}),
+        ({"labels": ["a", "b", "c", "d"]}, {"infer": 8}),
+        ({"dirichlet_alpha": 9, "title": "Other"}, {}),
+    ],
+)
+def test_a_setting_changes_only_the_jobs_that_use_it(make_plan, task, rules):
+    changed = [job.rule for job in new_jobs(make_plan, tasks={"helpdesk": task})]
+    assert {rule: changed.count(rule) for rule in changed} == rules
+
+
+def test_studies_and_experiments_share_jobs(make_plan):
+    sweep = {"methods": ["learned"], "settings": {"zero": {"buffer": 0}, "two": {"buffer": 2}}}
+    jobs = new_jobs(make_plan, study="b", experiments=["main", "sweep"], designs={"sweep": sweep})
+    assert [job.rule for job in jobs] == ["retrieve", "infer"]
+    assert not new_jobs(make_plan, threads=4, cache_dir="elsewhere")
+
+
+def test_the_partition_seed_can_follow_the_seed(make_plan):
+    plan = make_plan(partition_seed="per_seed", methods=["uniform"])
+    assert [plan.jobs[path].settings["seed"] for path in plan.paths("partition")] == [0, 1, 2]
+    assert [run["run_seed"] for run in plan.runs] == [0, 1, 2]
+    assert [run["run_seed"] for run in make_plan(methods=["uniform"]).runs] == [0, 0, 0]
+
+
+def test_jobs_follow_the_content_of_the_data_not_its_place(make_plan, root, tmp_path):
+    def jobs(folder):
+        return set(make_plan(datasets=["agnews"], data_dir=str(tmp_path / folder)).jobs)
+
+    for folder in "ab":
+        shutil.copytree(root / "examples/helpdesk", tmp_path / folder / "agnews")
+    assert jobs("a") == jobs("b")
+    with (tmp_path / "b/agnews/test.jsonl").open("a") as file:
+        file.write('{"text": "one more", "label": 0}\n')
+    assert not jobs("a") & jobs("b")

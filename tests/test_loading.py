@@ -1,0 +1,82 @@
+import datasets
+import pandas as pd
+import pytest
+
+from disticl.config.sources import Source
+from disticl.data.loading import load_dataset
+from disticl.errors import DisticlError
+
+CLEAN = 'text,label\nNA,None\n"café, ""two""\nlines",007\nthird,None\n'
+
+
+def load(tmp_path, content, suffix=".csv", **options):
+    path = tmp_path / f"data{suffix}"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_dataset(Source(train=str(path), test=str(path)), **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        "Tickets, May\n\n" + CLEAN + ",\n\n",
+        ' Text ; LABEL \nNA;None \n"café, ""two""\nlines";007\nthird; none\n',
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    data = load(tmp_path, content)
+    assert data.texts[: data.n_train].tolist() == ["NA", 'café, "two"\nlines', "third"]
+    assert [data.classes[label] for label in data.train_labels] == ["None", "007", "None"]
+
+
+def test_labels_are_words_or_their_positions(tmp_path):
+    for content in ("text,label\na,good\nb,Bad\n", "text,label\na,1.0\nb,0\n"):
+        assert load(tmp_path, content, words=["bad", "good"]).train_labels.tolist() == [1, 0]
+    assert load(tmp_path, "text,label\na,10\nb,9\n").classes == ("9", "10")
+    stars = load(tmp_path, "text,label\na,1\nb,2\n", words=["1", "2", "3"])
+    assert stars.train_labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix", "message"),
+    [
+        ("text,label\na,0\nb,2\n", ".csv", "line 3: unknown label '2'; choose from: 0, 1"),
+        ("text,label\na,0\nb,\n", ".csv", "line 3: the label is empty"),
+        ("text,label\na,0\nb,c,1\n", ".csv", "line 3: 3 cells under 2 columns"),
+        ('text,label\n"a,0\nb,1\n', ".csv", "line 2: unbalanced quotation marks"),
+        ("body,label\na,0\n", ".csv", "`text_column` to one of: body, label"),
+        ("text,kind\na,0\n", ".csv", "no header with a column 'label'"),
+        ("text,label\n", ".csv", "no rows"),
+        ('{"text": "a", "label": 0}\n{"text"', ".jsonl", "line 2: not valid JSON"),
+        (b"\x00\x01", ".csv", "not a text file"),
+        ("text,label\n", ".parquet", "not a Parquet file"),
+    ],
+)
+def test_bad_files_name_the_place_and_the_cause(tmp_path, content, suffix, message):
+    with pytest.raises(DisticlError, match=message):
+        load(tmp_path, content, suffix, n_classes=2)
+
+
+def test_cutting_keeps_the_class_shares_of_a_sorted_file(tmp_path):
+    content = "text,label\n" + "".join(f"one  two three,{n // 50}\n" for n in range(100))
+    data = load(tmp_path, content, max_train=10, max_words=2)
+    assert data.train_labels.tolist() == [0] * 5 + [1] * 5
+    assert set(data.texts) == {"one  two"}
+    assert len(data.test_labels) == 100
+
+
+def test_the_hub_loader_on_a_folder_of_the_hubs_shape(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    folder = tmp_path / "UDR_Subj"
+    (folder / "data").mkdir(parents=True)
+    for split, labels in {"train": [1, 0, 1], "test": [0, 1], "debug": [0]}.items():
+        texts = [f"{split} {n}" for n in range(len(labels))]
+        table = pd.DataFrame({"idx": range(len(labels)), "label": labels, "sentence": texts})
+        table.to_parquet(folder / "data" / f"{split}-00000-of-00001.parquet")
+    data = load_dataset(Source(hub=str(folder)), n_classes=2)
+    assert data.texts.tolist() == ["train 0", "train 1", "train 2", "test 0", "test 1"]
+    assert (data.labels.tolist(), data.n_train) == ([1, 0, 1, 0, 1], 3)

@@ -1,0 +1,170 @@
+"""Methods and oracle budgets against brute force, on seeded worlds with ties and empty clients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from disticl.clients.local import LocalClient
+from disticl.clients.network import Ledger, Network
+from disticl.methods.allocator import Allocator
+from disticl.methods.allocator_training import train_allocator
+from disticl.methods.base import Context, fetch_nearest, get_method
+from disticl.methods.oracle_budgets import oracle_budgets, quantise
+from disticl.retrieval.index import Index
+from disticl.retrieval.vote import vote
+
+
+@dataclass
+class World:
+    vectors: np.ndarray
+    owners: np.ndarray
+    queries: np.ndarray
+    clients: int
+    k: int
+
+    def client(self, ids):
+        texts = np.array([f"é{i:03}" for i in ids], object)
+        return LocalClient(Index.build(self.vectors[ids]), ids, ids % 3, texts)
+
+    def context(self, **more):
+        clients = [self.client(self.held(c)) for c in range(self.clients)]
+        return Context(Network(clients), self.k, np.random.default_rng(0), **more)
+
+    def held(self, client):
+        return np.flatnonzero(self.owners == client)
+
+    def top(self, query, k, among=None):
+        squared = ((self.vectors.astype(float) - query) ** 2).sum(axis=1)
+        among = range(len(squared)) if among is None else among
+        return sorted(among, key=lambda i: (squared[i], i))[:k]
+
+    def union(self, query, budgets):
+        return [i for c, n in enumerate(budgets) for i in self.top(query, n, self.held(c))]
+
+
+@pytest.fixture(params=range(12))
+def world(request):
+    rng = np.random.default_rng(request.param)
+    clients, rows = int(rng.integers(2, 7)), int(rng.integers(3, 200))
+    if request.param % 2:  # few distinct points far from the origin: many ties, rough distances
+        points = rng.integers(0, 2, (rows + 30, 4)) + 3000
+    else:
+        points = rng.normal(size=(rows + 30, 16)) * rng.uniform(0.1, 30)
+    shares = rng.dirichlet(np.full(clients - 1, 0.5))
+    owners = rng.permutation(clients)[rng.choice(clients - 1, rows, p=shares)]  # one stays empty
+    points = points.astype(np.float32)
+    return World(points[:rows], owners, points[rows:], clients, int(rng.integers(1, 12)))
+
+
+def rows(examples):
+    return [[i for i in row if i >= 0] for row in examples.ids.tolist()]
+
+
+def test_the_index_equals_brute_force(world):
+    found, distances = Index.build(world.vectors).search(world.queries, world.k)
+    assert found.tolist() == [world.top(query, world.k) for query in world.queries]
+    expected = np.linalg.norm(world.vectors[found] - world.queries[:, None], axis=2)
+    np.testing.assert_allclose(distances, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("distances_only", [False, True])
+def test_oracle_budgets_sum_to_k_and_fetch_the_pooled_top_k(world, distances_only):
+    setup = world.context().network
+    budgets = oracle_budgets(setup, world.queries, world.k, distances_only)
+    top = [world.top(query, world.k) for query in world.queries]
+    assert (budgets.sum(axis=1) == min(world.k, len(world.vectors))).all()
+    expected = [np.bincount(world.owners[ids], minlength=world.clients) for ids in top]
+    assert (budgets == expected).all()
+    moved = sum(len(world.union(q, [world.k] * world.clients)) for q in world.queries)
+    paid = (setup.ledger.examples, setup.ledger.distances)
+    assert paid == ((0, moved) if distances_only else (moved, 0))
+
+    context = world.context()
+    assert rows(fetch_nearest(context, world.queries, budgets).chosen) == top
+    assert context.network.ledger.examples == budgets.sum()
+
+
+@pytest.mark.parametrize("method", ["uniform", "infinite", "singleton", "learned", "zero_shot"])
+def test_methods_choose_the_nearest_of_their_budgets(world, method):
+    k, clients = world.k, world.clients
+    levels = np.arange(clients) % 3
+    constant = Allocator(
+        [np.zeros((clients, world.vectors.shape[1], 3))], [np.eye(3)[levels, None]], 3, Ledger()
+    )
+    budgets = {
+        "uniform": [int(np.ceil(k / clients))] * clients,
+        "infinite": [k] * clients,
+        "singleton": [k] + [0] * (clients - 1),
+        "learned": [min(k, 3 * level + 1) for level in levels],
+        "zero_shot": [0] * clients,
+    }[method]
+    context = world.context(allocator=constant, buffer=1)
+    gathered = get_method(method)(context, world.queries)
+    sent = [world.union(query, budgets) for query in world.queries]
+    assert rows(gathered.received) == sent
+    assert rows(gathered.chosen) == [
+        world.top(query, k, ids) for query, ids in zip(world.queries, sent, strict=True)
+    ]
+    chosen = gathered.chosen
+    assert (chosen.labels == chosen.ids % 3)[chosen.present].all()
+    total, asked = sum(map(len, sent)), 30 * np.count_nonzero(budgets)
+    size = total * (16 + 5) + asked * 4 * world.vectors.shape[1]
+    assert context.network.ledger == Ledger(total, 0, 30 * any(budgets), size)
+
+
+def test_proxy_only_asks_no_client(world):
+    ids = np.arange(0, len(world.vectors), 2)
+    context = world.context(proxy=world.client(ids))
+    chosen = get_method("proxy_only")(context, world.queries).chosen
+    assert rows(chosen) == [world.top(query, world.k, ids) for query in world.queries]
+    assert context.network.ledger == Ledger()
+
+
+@pytest.fixture
+def full_world():
+    points = np.random.default_rng(0).normal(size=(600, 8)).astype(np.float32)
+    return World(points[:300], np.arange(300) % 3, points[300:], 3, 4)
+
+
+def test_social_learning_takes_k_of_the_equal_shares_at_random(full_world):
+    gathered = get_method("social_learning")(full_world.context(), full_world.queries)
+    places = []
+    for query, chosen in zip(full_world.queries, rows(gathered.chosen), strict=True):
+        sent = full_world.top(query, 6, full_world.union(query, [2, 2, 2]))
+        assert len(set(chosen)) == 4
+        places.append([sent.index(i) for i in chosen])
+    np.testing.assert_allclose(np.mean(places, axis=0), 2.5, atol=0.35)
+
+
+def test_random_budgets_reach_every_split_of_k(full_world):
+    received = get_method("random")(full_world.context(), full_world.queries).received
+    splits = {tuple(np.bincount(full_world.owners[ids], minlength=3)) for ids in rows(received)}
+    assert splits == {(a, b, 4 - a - b) for a in range(5) for b in range(5 - a)}
+
+
+def test_quant_ratio_is_the_rounding_threshold():
+    counts = np.arange(7)
+    assert quantise(counts, 3, 0.3).tolist() == [0, 1, 1, 1, 2, 2, 2]
+    assert quantise(counts, 3, 0.5).tolist() == [0, 0, 1, 1, 1, 2, 2]
+    assert quantise(counts, 2, 0.5).tolist() == [0, 1, 1, 2, 2, 3, 3]
+    assert quantise(counts, 2, 1.0).tolist() == [0, 0, 1, 1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("scale", [1, 50])
+def test_the_allocator_learns_who_holds_what(tmp_path, scale):
+    rng = np.random.default_rng(0)
+    side = rng.integers(0, 2, 150)
+    vectors = (scale * (np.eye(8)[side] + 0.1 * rng.normal(size=(150, 8)))).astype(np.float32)
+    counts = np.array([[6, 0, 2], [0, 6, 2]])[side]
+    trained = train_allocator(vectors[:80], counts[:80], 8, 2, 0.5, 0, Ledger(examples=7))
+    trained.save(tmp_path / "allocator")
+    loaded = Allocator.load(tmp_path / "allocator")
+    assert (loaded.predict(vectors[80:]) == counts[80:]).all()
+    assert loaded.setup.examples == 7
+
+
+def test_the_vote_weighs_by_distance():
+    near_and_far = np.array([1000, 1000 + np.log(4), 1000 + np.log(4)])
+    np.testing.assert_allclose(vote(np.array([2, 0, 0]), near_and_far, 3), [1 / 3, 0, 2 / 3])
+    assert vote(np.array([], int), np.array([]), 2).tolist() == [0.5, 0.5]

@@ -1,0 +1,43 @@
+"""What happens before the first job."""
+
+import pytest
+import yaml
+
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
+
+
+def test_the_papers_study_builds_its_dag_without_a_download(new_workflow, root):
+    workflow = new_workflow()
+    study = yaml.safe_load((root / "studies/paper.yaml").read_text())
+    jobs = workflow.pending(study, env=OFFLINE | {"HF_HOME": str(workflow.folder / "hub")})
+    assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 56)
+    assert not (workflow.folder / "hub").exists()
+
+
+@pytest.mark.parametrize("name", ["retrieval", "cpu"])
+def test_the_other_studies_are_valid(make_plan, root, name):
+    plan = make_plan(**yaml.safe_load((root / f"studies/{name}.yaml").read_text()))
+    assert len(plan.runs) == 6 * 3 * {"retrieval": 7, "cpu": 8}[name]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"methods": ["lerned"]}, "unknown method 'lerned'"),
+        (
+            {"tasks": {"helpdesk": {"proxy_size": 120}}},
+            "helpdesk: proxy_size 120 leaves no queries",
+        ),
+        ({"datasets": ["subj"]}, "set `data_dir`"),
+        ({"encoder": "no/such-model"}, "cannot load model 'no/such-model'"),
+    ],
+)
+def test_bad_input_stops_before_any_job(new_workflow, config, message):
+    workflow = new_workflow()
+    offline = OFFLINE | {"HF_HOME": str(workflow.folder / "hub")}
+    output = workflow.run(config, succeeds=False, env=offline)
+    errors = [line for line in output.splitlines() if line.startswith("Error: ")]
+    assert len(errors) == 1
+    assert message in errors[0]
+    assert "Traceback" not in output
+    assert not (workflow.folder / "results").exists()

@@ -1,0 +1,119 @@
+"""The whole workflow, with a real encoder and a real LLM."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from disticl.config.names import METHODS
+from disticl.storage import read_arrays, read_table
+
+LLM = "HuggingFaceTB/SmolLM2-135M"
+STUDY = {
+    "study": "test",
+    "llms": ["none"],
+    "seeds": [0, 1],
+    "max_queries": 12,
+    "designs": {"llm": {"llms": [LLM], "methods": ["zero_shot", "learned"]}},
+    "experiments": ["main", "llm"],
+}
+REPORTS = {"aggregate": 1, "tables": 1, "figures": 1, "all": 1}
+
+
+@pytest.fixture(scope="module")
+def finished(new_workflow):
+    workflow = new_workflow()
+    workflow.run(STUDY)
+    return workflow
+
+
+def metrics(workflow):
+    return pd.read_csv(workflow.folder / "results/test/metrics.csv")
+
+
+def test_metrics_equal_brute_force_on_the_stored_vectors(finished):
+    store, table = finished.folder / "results/store", metrics(finished)
+    vectors, _ = read_arrays(next(store.glob("embed/*")), "vectors")
+    labels = read_table(next(store.glob("load/*")), "dataset")[0]["label"]
+    owners = read_table(next(store.glob("partition/*")), "partition")[0]["client"]
+    predictions = pd.read_parquet(finished.folder / "results/test/predictions.parquet")
+    right, recall = [], []
+    for query in predictions["query"].unique():
+        distances = np.linalg.norm(vectors["train"] - vectors["test"][query], axis=1)
+        order = distances.argsort()
+        votes = np.bincount(labels[order[:4]], np.exp(-distances[order[:4]]))
+        right.append(votes.argmax() == labels[280 + query])
+        sent = [i for client in (0, 1) for i in order[owners[order] == client][:2]]
+        recall.append(np.isin(order[:4], sent).mean())
+
+    main = (
+        table[table["experiment"] == "main"].groupby("method", sort=False).mean(numeric_only=True)
+    )
+    assert list(main.index) == list(METHODS)[1:]
+    assert (table["n_queries"] == 12).all()
+    assert main.loc["infinite", "accuracy"] == pytest.approx(np.mean(right), abs=1e-6)
+    assert main.loc["uniform", "recall"] == pytest.approx(np.mean(recall), abs=1e-6)
+    assert main["recall"][["proxy_only", "singleton", "infinite"]].tolist() == [0, 0.5, 1]
+    assert main["examples_sent"].drop("learned").tolist() == [0, 4, 4, 4, 4, 8]
+    assert main["setup_examples"].tolist() == [0] * 6 + [40 * 4 * 2]
+
+
+def test_the_llm_learns_from_examples_and_the_outputs_say_how(finished):
+    table, results = metrics(finished), finished.folder / "results/test"
+    accuracy = table[table["llm"] == LLM].groupby("method")["accuracy"].mean()
+    assert accuracy["learned"] > max(0.5, accuracy["zero_shot"])
+    assert (
+        f"**{100 * accuracy['learned']:.2f} ±" in (results / "tables/llm_accuracy.md").read_text()
+    )
+    assert (results / "figures/main_cost.png").read_bytes().startswith(b"\x89PNG")
+    manifest = json.loads((results / "manifest.json").read_text())
+    assert re.match(f"{LLM}@[0-9a-f]{{40}} ", manifest["llms"][0])
+    assert manifest["config"]["max_queries"] == 12
+
+
+def test_only_what_depends_on_a_change_runs_again(finished):
+    assert "Nothing to be done" in finished.run(STUDY)
+    buffered = STUDY | {"tasks": {"helpdesk": {"buffer": 1}}}
+    assert finished.pending(buffered) == {"retrieve": 1, "infer": 2} | REPORTS
+    one_more = {"llm": {"llms": [LLM], "methods": ["zero_shot", "learned", "uniform"]}}
+    assert finished.pending(STUDY | {"designs": one_more}) == {"infer": 1} | REPORTS
+    assert finished.pending(STUDY | {"study": "other", "cache_dir": "moved"}) == REPORTS
+
+
+def test_one_core_with_shards_gives_the_same_rows(finished, new_workflow):
+    workflow = new_workflow()
+    study = STUDY | {"llms": [LLM], "methods": ["learned"], "experiments": ["main"], "shards": 2}
+    workflow.run(study, "aggregate", cores=1)
+    expected = metrics(finished).query("llm == @LLM and method == 'learned'")
+    assert metrics(workflow).values[:, 1:].tolist() == expected.values[:, 1:].tolist()
+
+
+def test_a_killed_study_resumes(finished):
+    """Its prompts are long enough that a first piece of the cache is written before the end."""
+    study = {"study": "killed", "methods": ["infinite"], "seeds": [0], "threads": 2}
+    study |= {"cache_dir": "cache", "tasks": {"helpdesk": {"k": 12}}, "max_queries": 24}
+    command = finished.command(study, "aggregate", "--cores", "2")
+    environment = os.environ | {"DISTICL_SAVE_SECONDS": "0"}
+    process = subprocess.Popen(command, cwd=finished.folder, env=environment)
+    while not list(finished.folder.glob("cache/scores/*/*/*.safetensors")):
+        assert process.poll() is None
+        time.sleep(0.02)
+    parent = psutil.Process(process.pid)
+    for victim in [parent, *parent.children(recursive=True)]:
+        victim.send_signal(signal.SIGKILL)
+    process.wait()
+
+    finished.run(study, "--unlock")
+    output = finished.run(study, "aggregate", "--rerun-incomplete")
+    assert 0 < int(re.search(r"24 prompts, (\d+) of them new", output)[1]) < 24
+    resumed = (finished.folder / "results/killed/metrics.csv").read_text()
+    output = finished.run(study | {"cache_dir": "empty"}, "aggregate", "--forcerun", "infer")
+    assert "24 prompts, 24 of them new" in output
+    assert (finished.folder / "results/killed/metrics.csv").read_text() == resumed
