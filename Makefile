@@ -3,7 +3,7 @@ CORES ?= 2
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint install bench-retrieval bench-precision
+.PHONY: run test test-cluster test-wheel lint install bench-retrieval bench-precision
 
 run: $(READY)
 	$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
@@ -11,6 +11,12 @@ run: $(READY)
 
 test: lint
 	$(BIN)/pytest
+
+test-cluster: $(READY)
+	$(BIN)/pytest -m cluster
+
+test-wheel: $(READY)
+	$(BIN)/pytest -m wheel
 
 lint: $(READY)
 	$(BIN)/ruff check .

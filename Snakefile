@@ -25,6 +25,12 @@ rule all:
         plan.figures,
 
 
+rule download:
+    """Everything that needs a network."""
+    input:
+        plan.paths("load", "download_model"),
+
+
 onstart:
     preflight()
 

@@ -15,6 +15,7 @@ normalize: false            # scale vectors to unit length; some encoders do so 
 
 # A name or folder, or {name, revision, precision, chat}. `none` lets the neighbours vote.
 llms: [HuggingFaceTB/SmolLM2-135M]
+skip_llms: []               # names to leave out, such as gated models; their cells say "not run"
 precision: auto             # fp32, bf16 or fp16; auto is fp32 on a CPU and 16 bits on a GPU
 order: nearest_last         # or nearest_first: where the nearest example stands in the prompt
 scoring: likelihood         # of the label; or perplexity of the whole text, as in OpenICL
@@ -27,6 +28,7 @@ max_words: null             # cut every text after this many words
 shards: 1                   # jobs into which each LLM inference is split
 threads: 1                  # per embedding or inference job; raise it if memory is short
 cache_dir: results/store/cache  # scores and embeddings, shared by all studies
+conda_env: cpu              # or gpu: the file in envs/ that `--sdm conda` uses
 
 # Change a built-in task or define one:
 #   subj: {k: 8, delta: 2, buffer: 0}

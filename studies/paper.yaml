@@ -7,3 +7,4 @@ llms: [EleutherAI/gpt-neo-2.7B]
 seeds: [0, 1, 2]
 order: nearest_first
 scoring: perplexity
+conda_env: gpu

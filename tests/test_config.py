@@ -89,4 +89,4 @@ def test_jobs_follow_the_content_of_the_data_not_its_place(make_plan, root, tmp_
     assert jobs("a") == jobs("b")
     with (tmp_path / "b/agnews/test.jsonl").open("a") as file:
         file.write('{"text": "one more", "label": 0}\n')
-    assert not jobs("a") & jobs("b")
+    assert all("/download_model/" in path for path in jobs("a") & jobs("b"))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import faiss
 import numpy as np
 import pytest
 
@@ -168,3 +169,12 @@ def test_the_vote_weighs_by_distance():
     near_and_far = np.array([1000, 1000 + np.log(4), 1000 + np.log(4)])
     np.testing.assert_allclose(vote(np.array([2, 0, 0]), near_and_far, 3), [1 / 3, 0, 2 / 3])
     assert vote(np.array([], int), np.array([]), 2).tolist() == [0.5, 0.5]
+
+
+@pytest.mark.skipif(not faiss.get_num_gpus(), reason="needs faiss-gpu and a GPU")
+@pytest.mark.parametrize("k", [32, 2100])
+def test_the_gpu_index_finds_the_same_neighbours(monkeypatch, k):
+    points = np.random.default_rng(0).normal(size=(3000, 64)).astype(np.float32)
+    on_gpu = Index.build(points).search(points[:50], k)
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 0)
+    np.testing.assert_array_equal(on_gpu, Index.build(points).search(points[:50], k))

@@ -25,6 +25,11 @@ def test_partition_by_classes(classes, clients, each, seed):
     assert all(np.ptp(column[column > 0]) <= 1 for column in counts.T)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_four_clients_share_two_classes_evenly(seed):
+    assert np.bincount(partitions.by_classes(np.arange(40) % 2, 4, 1, seed)).tolist() == [10] * 4
+
+
 def test_a_partition_that_cannot_cover_the_classes_is_refused():
     with pytest.raises(DisticlError, match="cannot cover 5 classes"):
         partitions.by_classes(np.arange(5), 2, 2, 0)

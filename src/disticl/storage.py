@@ -20,6 +20,7 @@ from disticl.errors import DisticlError, first_line
 FORMATS = {
     "dataset": 1,
     "partition": 1,
+    "model": 1,
     "vectors": 1,
     "client": 1,
     "pooled": 1,

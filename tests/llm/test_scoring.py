@@ -69,7 +69,10 @@ def test_cached_keys_agree_beyond_the_local_window(tiny_model, prompts, labels):
     requests = [llm._request(prompt, labels) for prompt in prompts[4:]]
     assert min(len(request.context) for request in requests) > 300
     plain = PlainScorer(AutoModelForCausalLM.from_pretrained(name))
+    passes, forward = [], plain._forward
+    plain._forward = lambda tokens, *rest: passes.append(len(tokens)) or forward(tokens, *rest)
     cached = [scores for _, scores, _ in plain.score(requests, with_context=False)]
+    assert sum(length > 300 for length in passes) == len(requests)
     np.testing.assert_allclose(cached, full_passes(name, prompts[4:], labels)[0], atol=5e-4)
 
 

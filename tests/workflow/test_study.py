@@ -81,7 +81,7 @@ def test_the_llm_learns_from_examples_and_the_outputs_say_how(finished):
 def test_only_what_depends_on_a_change_runs_again(finished):
     assert "Nothing to be done" in finished.run(STUDY)
     buffered = STUDY | {"tasks": {"helpdesk": {"buffer": 1}}}
-    assert finished.pending(buffered) == {"retrieve": 1, "infer": 2} | REPORTS
+    assert finished.pending(buffered) == {"retrieve": 1, "vote": 1, "infer": 1} | REPORTS
     one_more = {"llm": {"llms": [LLM], "methods": ["zero_shot", "learned", "uniform"]}}
     assert finished.pending(STUDY | {"designs": one_more}) == {"infer": 1} | REPORTS
     assert finished.pending(STUDY | {"study": "other", "cache_dir": "moved"}) == REPORTS
@@ -97,8 +97,8 @@ def test_one_core_with_shards_gives_the_same_rows(finished, new_workflow):
 
 def test_a_killed_study_resumes(finished):
     """Its prompts are long enough that a first piece of the cache is written before the end."""
-    study = {"study": "killed", "methods": ["infinite"], "seeds": [0], "threads": 2}
-    study |= {"cache_dir": "cache", "tasks": {"helpdesk": {"k": 12}}, "max_queries": 24}
+    study = {"study": "killed", "methods": ["infinite"], "seeds": [0]}
+    study |= {"cache_dir": "cache", "tasks": {"helpdesk": {"k": 12}}, "max_queries": 16}
     command = finished.command(study, "aggregate", "--cores", "2")
     environment = os.environ | {"DISTICL_SAVE_SECONDS": "0"}
     process = subprocess.Popen(command, cwd=finished.folder, env=environment)
@@ -111,9 +111,20 @@ def test_a_killed_study_resumes(finished):
     process.wait()
 
     finished.run(study, "--unlock")
-    output = finished.run(study, "aggregate", "--rerun-incomplete")
-    assert 0 < int(re.search(r"24 prompts, (\d+) of them new", output)[1]) < 24
+    output = finished.run(study, "aggregate")
+    assert 0 < int(re.search(r"16 prompts, (\d+) of them new", output)[1]) < 16
     resumed = (finished.folder / "results/killed/metrics.csv").read_text()
     output = finished.run(study | {"cache_dir": "empty"}, "aggregate", "--forcerun", "infer")
-    assert "24 prompts, 24 of them new" in output
+    assert "16 prompts, 16 of them new" in output
     assert (finished.folder / "results/killed/metrics.csv").read_text() == resumed
+
+
+def test_a_skipped_llm_is_not_fetched_and_its_cells_say_so(finished):
+    study = {"study": "skipping", "llms": ["none", "no/such-model"], "methods": ["uniform"]}
+    study |= {"max_queries": 12}
+    output = finished.run(study, succeeds=False, env={"HF_HUB_OFFLINE": "1"})
+    assert "list it under `skip_llms`" in output
+    finished.run(study | {"skip_llms": ["no/such-model"]}, "tables")
+    table = pd.read_csv(finished.folder / "results/skipping/tables/main_accuracy.csv")
+    voted = 100 * metrics(finished).query("method == 'uniform'")["accuracy"].mean()
+    assert table["Help desk"].tolist() == [f"{voted:.2f} ± 0.00", "not run"]

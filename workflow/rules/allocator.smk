@@ -9,11 +9,14 @@ rule oracle_budgets:
     benchmark:
         benchmark_path("oracle_budgets")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
     params:
         settings=settings("oracle_budgets"),
     script:
-        "../scripts/oracle_budgets.py"
+        "../scripts/stage.py"
 
 
 rule train_allocator:
@@ -27,8 +30,11 @@ rule train_allocator:
     benchmark:
         benchmark_path("train_allocator")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
     params:
         settings=settings("train_allocator"),
     script:
-        "../scripts/train_allocator.py"
+        "../scripts/stage.py"

@@ -1,10 +1,12 @@
-"""The study's plan, and the functions through which rules look their jobs up in it."""
+# The study's plan, and the functions through which rules look their jobs up in it.
 
 import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from disticl.config import resources as needs
+from disticl.config.bundle import LIBRARY
 from disticl.config.jobs import STORE, output_path
 from disticl.config.plan import Plan
 from disticl.errors import DisticlError
@@ -13,6 +15,7 @@ from disticl.errors import DisticlError
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("TQDM_DELAY", "5")
 os.environ.setdefault("TQDM_MININTERVAL", "20")
+os.environ.update(DISTICL_LIBRARY=str(LIBRARY))
 
 
 @contextmanager
@@ -25,6 +28,8 @@ def one_line_errors():
 
 with one_line_errors():
     plan = Plan(config, Path(workflow.basedir, "examples"))
+
+ENVIRONMENT = f"../../envs/{plan.study.conda_env}.yaml"
 
 
 wildcard_constraints:
@@ -62,3 +67,23 @@ def log_path(stage):
 
 def benchmark_path(stage):
     return f"{STORE}/benchmarks/{stage}/{{job}}.tsv"
+
+
+def light_memory(wildcards, input, attempt):
+    return needs.light_memory(input.size_mb, attempt)
+
+
+def light_minutes(wildcards, input, attempt):
+    return needs.light_minutes(input.size_mb, attempt)
+
+
+def model_memory(wildcards, input, attempt):
+    return needs.model_memory(input.model, attempt)
+
+
+def embed_minutes(wildcards, input, attempt):
+    return needs.model_minutes("embed", input.model, input.dataset, 1, attempt)
+
+
+def infer_minutes(wildcards, input, attempt):
+    return needs.model_minutes("infer", input.model, input.retrieved, plan.study.shards, attempt)

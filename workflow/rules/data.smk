@@ -6,13 +6,31 @@ rule load:
         log_path("load"),
     benchmark:
         benchmark_path("load")
+    localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     params:
         settings=settings("load"),
         places=places("load"),
     script:
-        "../scripts/load.py"
+        "../scripts/stage.py"
+
+
+rule download_model:
+    """Fetch an encoder or LLM, so that compute nodes need no network."""
+    output:
+        out=output_path("download_model"),
+    log:
+        log_path("download_model"),
+    benchmark:
+        benchmark_path("download_model")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        settings=settings("download_model"),
+    script:
+        "../scripts/stage.py"
 
 
 rule partition:
@@ -25,9 +43,10 @@ rule partition:
         log_path("partition"),
     benchmark:
         benchmark_path("partition")
+    localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     params:
         settings=settings("partition"),
     script:
-        "../scripts/partition.py"
+        "../scripts/stage.py"

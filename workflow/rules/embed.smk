@@ -9,13 +9,16 @@ rule embed:
     benchmark:
         benchmark_path("embed")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     threads: plan.study.threads
+    resources:
+        mem_mb=model_memory,
+        runtime=embed_minutes,
     params:
         settings=settings("embed"),
         places=places("embed"),
     script:
-        "../scripts/embed.py"
+        "../scripts/stage.py"
 
 
 rule index:
@@ -29,6 +32,9 @@ rule index:
     benchmark:
         benchmark_path("index")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
     script:
-        "../scripts/index.py"
+        "../scripts/stage.py"

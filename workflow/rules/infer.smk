@@ -9,10 +9,30 @@ rule infer:
     benchmark:
         benchmark_path("infer")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     threads: plan.study.threads
+    resources:
+        mem_mb=model_memory,
+        runtime=infer_minutes,
     params:
         settings=settings("infer"),
         places=places("infer"),
     script:
-        "../scripts/infer.py"
+        "../scripts/stage.py"
+
+
+rule vote:
+    """Answer one method's queries by the neighbours' vote, for `llms: [none]`."""
+    input:
+        inputs("vote"),
+    output:
+        out=output_path("vote"),
+    log:
+        log_path("vote"),
+    benchmark:
+        benchmark_path("vote")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/stage.py"

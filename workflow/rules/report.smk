@@ -3,7 +3,7 @@ rule aggregate:
     input:
         datasets=plan.paths("load"),
         vectors=plan.paths("embed"),
-        answers=plan.paths("infer"),
+        answers=plan.paths("infer", "vote"),
         retrieved=plan.paths("retrieve"),
     output:
         metrics=f"{plan.folder}/metrics.csv",
@@ -13,12 +13,13 @@ rule aggregate:
         f"{plan.folder}/logs/aggregate.log",
     benchmark:
         f"{plan.folder}/logs/aggregate.tsv"
+    localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     params:
         settings=lambda _: {"runs": plan.runs, "resolved": plan.resolved},
     script:
-        "../scripts/aggregate.py"
+        "../scripts/stage.py"
 
 
 rule tables:
@@ -31,12 +32,13 @@ rule tables:
         f"{plan.folder}/logs/tables.log",
     benchmark:
         f"{plan.folder}/logs/tables.tsv"
+    localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     params:
-        settings=lambda _: {"titles": plan.titles},
+        settings=lambda _: {"titles": plan.titles, "skipped": plan.skipped},
     script:
-        "../scripts/tables.py"
+        "../scripts/stage.py"
 
 
 rule figures:
@@ -49,9 +51,10 @@ rule figures:
         f"{plan.folder}/logs/figures.log",
     benchmark:
         f"{plan.folder}/logs/figures.tsv"
+    localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
     params:
         settings=lambda _: {"titles": plan.titles},
     script:
-        "../scripts/figures.py"
+        "../scripts/stage.py"

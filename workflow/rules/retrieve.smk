@@ -9,11 +9,14 @@ rule pooled_search:
     benchmark:
         benchmark_path("pooled_search")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
     params:
         settings=settings("pooled_search"),
     script:
-        "../scripts/pooled_search.py"
+        "../scripts/stage.py"
 
 
 rule retrieve:
@@ -27,8 +30,11 @@ rule retrieve:
     benchmark:
         benchmark_path("retrieve")
     conda:
-        "../../envs/cpu.yaml"
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
     params:
         settings=settings("retrieve"),
     script:
-        "../scripts/retrieve.py"
+        "../scripts/stage.py"

@@ -26,7 +26,7 @@ def expand(study: Study) -> list[Case]:
     for name, changes in study.tasks.items():
         known = tasks[name].model_dump() if name in tasks else {}
         tasks[name] = validate(Task, known | changes, f"tasks.{name}")
-    designs = {"main": {}} | study.designs
+    designs: dict[str, dict[str, Any]] = {"main": {}, **study.designs}
     cases = []
     for experiment in study.experiments:
         if experiment not in designs:

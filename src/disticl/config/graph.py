@@ -48,10 +48,9 @@ class CaseGraph:
         return self._job(
             "embed",
             Path(encoder).name,
-            {"dataset": self.load},
+            {"dataset": self.load, "model": _download(encoder)},
             {"encoder": encoder, "normalize": self._options.normalize},
             places={"cache_dir": self._study.cache_dir},
-            stamp=_folder_stamp(encoder),
         )
 
     def partition_seed(self, seed: int) -> int:
@@ -110,24 +109,28 @@ class CaseGraph:
 
     def infer(self, method: str, llm: LLM) -> list[Job]:
         inputs = {"dataset": self.load, "retrieved": self.retrieve(method)}
-        label = f"{method}-{Path(llm.name).name}"
         if llm.name == NO_LLM:
-            return [self._job("infer", label, inputs, {})]
+            return [self._job("vote", method, inputs, {})]
+        inputs["model"] = _download(llm.name, llm.revision)
         settings = {
-            "llm": llm.model_dump() | {"precision": llm.precision or self._options.precision},
+            "llm": llm.name,
+            "precision": llm.precision or self._options.precision,
+            "chat": llm.chat,
             "prompt": self._task.prompt.model_dump(mode="json"),
             "order": self._options.order,
             "scoring": self._options.scoring,
             "shards": self._study.shards,
         }
-        more = {"places": {"cache_dir": self._study.cache_dir}, "stamp": _folder_stamp(llm.name)}
+        label, places = f"{method}-{Path(llm.name).name}", {"cache_dir": self._study.cache_dir}
         return [
-            self._job("infer", label, inputs, settings | {"shard": shard}, **more)
+            self._job("infer", label, inputs, settings | {"shard": shard}, places=places)
             for shard in range(self._study.shards)
         ]
 
 
-def _folder_stamp(model: str) -> list[tuple[int, int]]:
-    """Changes when a model in a local folder does. Hashing gigabytes would slow every start."""
-    files = visible_files(Path(model)) if Path(model).is_dir() else []
-    return [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+def _download(name: str, revision: str | None = None) -> Job:
+    # A model in a folder is known by its files' sizes and dates: hashing would slow every start.
+    files = visible_files(Path(name)) if Path(name).is_dir() else []
+    stamp = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    label = Path(name).name.lstrip(".-") or "model"
+    return Job("download_model", label, {}, {"name": name, "revision": revision}, stamp=stamp)

@@ -15,12 +15,14 @@ STORE = "results/store"
 STAGES = {
     "load": (".parquet", 1),
     "partition": (".parquet", 1),
+    "download_model": (".json", 1),
     "embed": (".safetensors", 1),
     "index": ("", 1),
     "pooled_search": (".safetensors", 1),
     "oracle_budgets": (".safetensors", 1),
     "train_allocator": (".safetensors", 1),
     "retrieve": (".parquet", 1),
+    "vote": (".parquet", 1),
     "infer": (".parquet", 1),
 }
 

@@ -12,6 +12,7 @@ from disticl.config.names import NO_LLM, PAPER_TASKS
 from disticl.config.sources import Source, locate
 from disticl.config.study import LLM, Study
 from disticl.config.validation import validate
+from disticl.errors import DisticlError, unknown
 
 TABLE_SUFFIXES = ("md", "csv", "tex")
 FIGURE_SUFFIXES = ("png", "pdf")
@@ -25,6 +26,7 @@ class Plan:
         self.folder = f"results/{self.study.study}"
         self.jobs: dict[str, Job] = {}
         self.runs: list[dict[str, Any]] = []
+        self.skipped: list[dict[str, Any]] = []  # the runs that `skip_llms` leaves out
         self.graphs: list[CaseGraph] = []
         cases = expand(self.study)
         fingerprint = cache(Source.fingerprint)
@@ -41,12 +43,20 @@ class Plan:
                 for method in case.options.methods:
                     if (llm.name, method) != (NO_LLM, "zero_shot"):
                         self._add_runs(graph, llm, method)
+        llms = dict.fromkeys(llm.name for case in cases for llm in case.options.llms)
+        for name in self.study.skip_llms:
+            if name not in llms:
+                raise DisticlError(f"skip_llms: {unknown('LLM', name, llms)}")
+        if not self.runs:
+            raise DisticlError("skip_llms leaves nothing to run")
 
     def _add_runs(self, graph: CaseGraph, llm: LLM, method: str) -> None:
         case, shards = graph.case, graph.infer(method, llm)
-        for job in shards:
+        skip = llm.name in self.study.skip_llms
+        for job in [] if skip else shards:
             self._add_job(job)
-        self.runs += [
+        records = self.skipped if skip else self.runs
+        records += [
             {
                 "experiment": case.experiment,
                 "setting": case.setting,
@@ -74,6 +84,9 @@ class Plan:
     def paths(self, *rules: str) -> list[str]:
         return [path for path, job in self.jobs.items() if job.rule in rules]
 
+    def pending(self) -> list[Job]:
+        return [job for path, job in self.jobs.items() if not Path(path).exists()]
+
     @property
     def titles(self) -> dict[str, str]:
         return {g.case.dataset: g.case.task.title or g.case.dataset for g in self.graphs}
@@ -89,7 +102,7 @@ class Plan:
     def figures(self) -> list[str]:
         return [
             f"{self.folder}/figures/{experiment}_{kind}.{suffix}"
-            for experiment in self.study.experiments
+            for experiment in dict.fromkeys(run["experiment"] for run in self.runs)
             for kind in ("accuracy", "cost")
             for suffix in FIGURE_SUFFIXES
         ]

@@ -66,7 +66,7 @@ class LLM(Model):
     @property
     def label(self) -> str:
         """Tells entries for the same model apart in results."""
-        extras = ", ".join(filter(None, [self.revision, self.precision, self.chat and "chat"]))
+        extras = ", ".join(filter(None, [self.revision, self.precision, "chat" * self.chat]))
         return f"{self.name} ({extras})" if extras else self.name
 
 
@@ -96,5 +96,7 @@ class Study(Options):
     cache_dir: str = "results/store/cache"
     shards: Positive = 1
     threads: Positive = 1
+    skip_llms: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    conda_env: Literal["cpu", "gpu"] = "cpu"
     tasks: dict[Name, dict[str, Any]] = Field(default_factory=dict)
     designs: dict[Name, dict[str, Any]] = Field(default_factory=dict)

@@ -1,14 +1,28 @@
 """Find models on the Hugging Face hub or in a folder, and say clearly when that fails."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError
 
+from disticl.config.sources import hash_files, visible_files
 from disticl.errors import DisticlError, first_line
+
+_NEEDED = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*", "consolidated*"]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    folder: Path
+    revision: str  # a hub model's commit, or a hash of a folder's content
+
+    @property
+    def megabytes(self) -> int:
+        return sum(path.stat().st_size for path in visible_files(self.folder)) // 10**6
 
 
 @contextmanager
@@ -17,24 +31,36 @@ def model_errors(name: str) -> Iterator[None]:
         yield
     except GatedRepoError:
         raise DisticlError(
-            f"model {name!r} is gated: accept its terms on huggingface.co, then `hf auth login`"
+            f"model {name!r} is gated: accept its terms on huggingface.co and run `hf auth login`"
         ) from None
     except (OSError, ValueError) as error:
         raise DisticlError(
-            f"cannot load model {name!r}; check the name and the network, or name a folder that "
-            f"holds the model ({first_line(error)})"
+            f"cannot load model {name!r} ({first_line(error)}); check the name and the network, "
+            "or name a folder that holds the model"
         ) from None
 
 
-def model_revision(name: str, revision: str | None = None) -> str:
-    """The commit that a hub model resolves to, or a hash of a folder's content."""
-    if Path(name).is_dir():
-        digest = hashlib.sha256()
-        for path in sorted(Path(name).iterdir()):
-            if path.is_file():
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:40]
+def model_config(name: str, revision: str | None = None, offline: bool = False) -> Path:
+    """The model's config.json. Fetching it shows cheaply whether the model can be had."""
     with model_errors(name):
-        # The hub's cache keeps each file in a folder named after its commit.
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        if Path(name).is_dir():
+            return (Path(name) / "config.json").absolute().resolve(strict=True)
+        return Path(
+            hf_hub_download(name, "config.json", revision=revision, local_files_only=offline)
+        )
+
+
+def fetch_model(name: str, revision: str | None = None, offline: bool = False) -> ModelFiles:
+    """Download what is missing of a model. With `offline`, only look in the hub's cache."""
+    if Path(name).is_dir():
+        return ModelFiles(Path(name), hash_files(visible_files(Path(name)))[:40])
+    # The hub's cache keeps each file in a folder named after its commit.
+    folder = model_config(name, revision, offline).parent
+    for patterns in [] if offline else [_NEEDED, ["*pytorch_model*.bin"]]:
+        with model_errors(name):
+            snapshot_download(
+                name, revision=folder.name, allow_patterns=patterns, ignore_patterns=_OTHER_RUNTIMES
+            )
+        if any(folder.glob("*.safetensors")):
+            break
+    return ModelFiles(folder, folder.name)

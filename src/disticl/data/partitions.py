@@ -15,10 +15,12 @@ def by_classes(labels: Ints, clients: int, classes_per_client: int, seed: int) -
             f"impossible partition: {clients} clients with {classes_per_client} classes each "
             f"cannot cover {len(classes)} classes"
         )
-    # Deal every class once and draw the rest freely; redrawing until all are covered could
-    # take for ever when they only just can be.
+    # Deal the classes round until every class has a client and every client a class, then draw
+    # the rest freely. Redrawing until all are covered could take for ever when they only just can
+    # be, and with two classes it would often give one of them to three clients in four.
     holds = np.zeros((clients, len(classes)), bool)
-    holds[np.arange(len(classes)) % clients, rng.permutation(len(classes))] = True
+    turns = np.arange(max(holds.shape))
+    holds[turns % clients, rng.permutation(len(classes))[turns % len(classes)]] = True
     for own in holds:
         missing = min(classes_per_client, len(classes)) - own.sum()
         own[rng.choice(np.flatnonzero(~own), missing, replace=False)] = True

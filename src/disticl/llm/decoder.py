@@ -178,7 +178,8 @@ def _llama_layer(block: Any, window: int | None) -> Layer:
 
     def paired(rows: Tensor) -> Tensor:
         """Put the halves of each head side by side, so that rotating is one complex product."""
-        return rows.unflatten(0, (-1, 2, attention.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+        halves = torch.unflatten(rows, 0, (-1, 2, attention.head_dim // 2))
+        return halves.transpose(1, 2).flatten(0, 2)
 
     q, k, v = attention.q_proj, attention.k_proj, attention.v_proj
     weight = torch.cat([paired(q.weight), paired(k.weight), v.weight])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from disticl.config.names import Precision, Rule
-from disticl.data.hub import model_errors, model_revision
+from disticl.data.hub import fetch_model, model_errors
 from disticl.errors import DisticlError
 from disticl.llm.base import Scores
 from disticl.llm.decoder import as_decoder
@@ -32,12 +31,13 @@ class HuggingFaceLLM:
         revision: str | None = None,
         precision: Precision = "auto",
         chat: bool = False,
+        offline: bool = False,
     ) -> None:
         self.name = name
-        self.revision = model_revision(name, revision)
+        self._files = fetch_model(name, revision, offline)
+        self.revision = self._files.revision
         self.precision = _choose_precision(precision)
         self._chat = chat
-        self._options = {} if Path(name).is_dir() else {"revision": self.revision}
 
     @property
     def identity(self) -> str:
@@ -91,7 +91,7 @@ class HuggingFaceLLM:
 
     def _load(self, kind: Any, **options: Any) -> Any:
         with model_errors(self.name):
-            return kind.from_pretrained(self.name, **self._options, **options)
+            return kind.from_pretrained(self._files.folder, **options)
 
     @cached_property
     def _tokenizer(self) -> PromptTokenizer:

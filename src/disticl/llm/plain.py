@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from disticl.errors import DisticlError
 from disticl.llm.base import Scores
@@ -18,7 +19,9 @@ from disticl.llm.tokens import Request, Tokens
 class PlainScorer:
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._trims_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+        arguments = inspect.signature(model.forward).parameters
+        self._trims_logits = "logits_to_keep" in arguments
+        self._cache_name = "cache" if "cache" in arguments else "past_key_values"  # by version
         # These rotary embeddings change with the total length, so cached keys would be stale.
         rope = (getattr(model.config, "rope_parameters", None) or {}).get("rope_type")
         self._may_cache = rope not in ("dynamic", "longrope")
@@ -40,7 +43,7 @@ class PlainScorer:
     def _score_one(self, request: Request, with_context: bool) -> tuple[Scores, float]:
         context = request.context
         table, cache = self._forward(context, len(context) if with_context else 1)
-        reusable = self._may_cache and isinstance(cache, DynamicCache)
+        reusable = self._may_cache and _holds_only_keys_and_values(cache)
         scores = []
         for label in request.labels:
             score = float(table[-1, label[0]])
@@ -57,11 +60,17 @@ class PlainScorer:
         """Next-token log-probabilities at the `last` positions, and the model's cache."""
         options: dict[str, Any] = {"logits_to_keep": last} if self._trims_logits else {}
         if cache is not None:
-            options["past_key_values"] = cache
+            options[self._cache_name] = cache
         ids = torch.tensor([tokens], device=self._model.device)
         output = self._model(input_ids=ids, use_cache=True, **options)
         table = output.logits[0, -last:].float().log_softmax(-1)
-        return table, getattr(output, "past_key_values", None)
+        return table, output.get(self._cache_name)
+
+
+def _holds_only_keys_and_values(cache: Any) -> bool:
+    """A recurrent state, such as Mamba's, does not carry over to a run of several tokens."""
+    kinds = (DynamicLayer, DynamicSlidingWindowLayer)
+    return type(cache) is DynamicCache and all(type(layer) in kinds for layer in cache.layers)
 
 
 def _total(table: Tensor, tokens: Tokens) -> float:

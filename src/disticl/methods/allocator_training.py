@@ -1,11 +1,14 @@
 """Train all the clients' perceptrons at once, as batched matrix products."""
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.adam import adam
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.network import Ledger
@@ -14,6 +17,14 @@ from disticl.methods.oracle_budgets import quantise
 
 WIDTH, BATCH, RATES = 300, 8, (0.01, 0.003)  # the paper's
 EPOCHS, HELD_OUT = 10, 0.2
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 def train_allocator(
@@ -35,14 +46,12 @@ def train_allocator(
     least = torch.full((len(y),), torch.inf)
     for rate in RATES:
         model = [p.requires_grad_() for p in _initial(len(y), widths, generator)]
-        optimizer = torch.optim.Adam(model, lr=rate, fused=True)
+        step = _adam(model, rate)
         for _ in range(EPOCHS):
             for batch in train[torch.randperm(len(train), generator=generator)].split(BATCH):
-                optimizer.zero_grad()
                 # A sum of the clients' mean losses, so each learns as it would alone.
                 loss = functional.cross_entropy(_logits(model, x[batch]).mT, y[:, batch])
-                (loss * len(y)).backward()
-                optimizer.step()
+                step(loss * len(y))
             with torch.no_grad():
                 error = (_logits(model, x[held]).argmax(-1) - y[:, held]).abs().float().mean(1)
                 better = error <= least
@@ -51,6 +60,19 @@ def train_allocator(
                     kept[better] = parameter[better]
     best[0] /= scale
     return Allocator([p.numpy() for p in best[::2]], [p.numpy() for p in best[1::2]], delta, setup)
+
+
+def _adam(model: list[Tensor], rate: float) -> Callable[[Tensor], None]:
+    """Adam's functional form. The class imports torch's compiler, which takes seconds."""
+    means, squares = ([torch.zeros_like(p) for p in model] for _ in range(2))
+    steps = [torch.zeros(()) for _ in model]
+
+    def step(loss: Tensor) -> None:
+        gradients = list(torch.autograd.grad(loss, model))
+        with torch.no_grad():
+            adam(model, gradients, means, squares, [], steps, fused=True, lr=rate, **_ADAM)
+
+    return step
 
 
 def _initial(clients: int, widths: list[int], generator: torch.Generator) -> list[Tensor]:

@@ -126,7 +126,7 @@ def _listed(values: "pd.Series") -> str:
 
 def _per_dataset(metrics: pd.DataFrame, titles: Titles, column: str) -> str:
     values = {
-        titles[str(name)]: " or ".join(f"{value:,}" for value in group.unique())
+        titles[str(name)]: " or ".join(f"{value:,.0f}" for value in group.unique())
         for name, group in metrics.groupby("dataset", sort=False)[column]
     }
     if len(set(values.values())) == 1:
@@ -135,6 +135,9 @@ def _per_dataset(metrics: pd.DataFrame, titles: Titles, column: str) -> str:
 
 
 def _setup_notes(metrics: pd.DataFrame, titles: Titles) -> list[str]:
+    metrics = metrics.dropna(subset="accuracy")
+    if metrics.empty:
+        return []
     models = _listed(metrics["llm"].replace(NO_LLM, "none (the neighbours vote)"))
     prompted = metrics[metrics["llm"] != NO_LLM]
     order = f" Order: {_listed(prompted['order']).replace('_', ' ')}." if len(prompted) else ""

@@ -9,15 +9,18 @@ import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
-from disticl.data.hub import model_errors, model_revision
+from disticl.data.hub import fetch_model, model_errors
 
 _CHUNK = 256
 
 
 class Encoder:
-    def __init__(self, name: str, normalize: bool = False) -> None:
+    def __init__(
+        self, name: str, normalize: bool = False, revision: str | None = None, offline: bool = False
+    ) -> None:
         self.name = name
-        self.revision = model_revision(name)
+        self._files = fetch_model(name, revision, offline)
+        self.revision = self._files.revision
         self._normalize = normalize
 
     def embed(self, texts: Sequence[str], cache_dir: Path) -> Floats:
@@ -52,6 +55,5 @@ class Encoder:
     def _model(self) -> Any:
         from sentence_transformers import SentenceTransformer  # takes seconds to import
 
-        revision = None if Path(self.name).is_dir() else self.revision
         with model_errors(self.name):
-            return SentenceTransformer(self.name, revision=revision)
+            return SentenceTransformer(str(self._files.folder))

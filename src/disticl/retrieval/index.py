@@ -1,5 +1,6 @@
 """Algorithm 2: the k nearest vectors by L2 distance, exactly, with ties broken by position."""
 
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,13 @@ from disticl.errors import DisticlError
 
 _SPARE = 4  # candidates beyond k, so that one search nearly always settles a query
 _ROUNDING = 2e-5  # bounds the error of FAISS's squared distances, relative to the squared norms
+_GPU_MOST = 2048  # neighbours that FAISS can return from a GPU
+
+
+@cache
+def _gpu_resources() -> Any:
+    """Shared by all clients, since each of these reserves scratch memory on the GPU."""
+    return faiss.StandardGpuResources()
 
 
 class Index:
@@ -51,7 +59,7 @@ class Index:
         while len(unsettled):
             width = min(width, len(self))
             batch = queries[unsettled]
-            rough, candidates = self._flat.search(batch, width)
+            rough, candidates = self._searcher(width).search(batch, width)
             exact = self._measure(batch, candidates)
             order = np.lexsort((candidates, exact))[:, :k]
             rows[unsettled] = np.take_along_axis(candidates, order, 1)
@@ -62,6 +70,13 @@ class Index:
             error = _ROUNDING * (norm**2 + (norm + radius) ** 2)
             unsettled, width = unsettled[rough[:, -1] <= radius**2 + error], 4 * width
         return rows, distances
+
+    def _searcher(self, width: int) -> Any:
+        return self._on_gpu if faiss.get_num_gpus() and width <= _GPU_MOST else self._flat
+
+    @cached_property
+    def _on_gpu(self) -> Any:
+        return faiss.index_cpu_to_gpu(_gpu_resources(), 0, self._flat)
 
     def _measure(self, queries: Floats, candidates: Ints) -> Floats:
         squared = np.empty(candidates.shape, np.float32)

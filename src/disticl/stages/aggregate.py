@@ -30,7 +30,7 @@ def run(
     table, rows = collect(runs)
     table[_TEXT] = table[_TEXT].map(spreadsheet_safe)
     table.round(6).to_csv(metrics, index=False, lineterminator="\n")
-    write_table(predictions, "predictions", {name: rows[name].to_numpy() for name in rows})
+    write_table(predictions, "predictions", {name: rows[name].to_numpy() for name in rows.columns})
 
     notes = [read_table(path, "predictions")[1] for path in answers]
     facts = {

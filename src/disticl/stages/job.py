@@ -3,8 +3,8 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import redirect_stderr
+from importlib import import_module
 from io import TextIOBase
 from pathlib import Path
 from typing import Any, TextIO
@@ -29,7 +29,7 @@ def _paths(value: Any) -> Path | list[Path]:
     return Path(value) if isinstance(value, str) else [Path(item) for item in value]
 
 
-def run_job(stage: Callable[..., None], snakemake: Any) -> None:
+def run_job(snakemake: Any) -> None:
     """Named inputs and outputs, and the entries of each of `params`, become keyword arguments."""
     # Snakemake limits OpenMP and BLAS to the job's threads, but does not know of the tokenizers'.
     os.environ["RAYON_NUM_THREADS"] = str(snakemake.threads)
@@ -40,9 +40,9 @@ def run_job(stage: Callable[..., None], snakemake: Any) -> None:
     path = Path(snakemake.log[0])
     # The log stays open, because libraries keep the stream that they find when imported.
     log = path.open("w", encoding="utf-8")
-    with redirect_stderr(_Echo(log, sys.stderr, path.stem)):  # type: ignore[type-var]
+    with redirect_stderr(_Echo(log, sys.stderr, path.stem)):
         try:
-            stage(**arguments)
+            import_module(f"disticl.stages.{snakemake.rule}").run(**arguments)
         except DisticlError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(1)

@@ -32,5 +32,9 @@ def run(
         oracle_budgets(network, proxy[part], k, distances_only=mode == "distances")
         for part in batches("oracle budgets", len(rows), "queries")
     ]
-    arrays = {"rows": rows, "vectors": proxy, "counts": np.vstack(counts)}
-    write_arrays(out, "oracle", arrays, setup=vars(network.ledger))
+    write_arrays(
+        out,
+        "oracle",
+        {"rows": rows, "vectors": proxy, "counts": np.vstack(counts)},
+        setup=vars(network.ledger),
+    )

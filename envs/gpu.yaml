@@ -1,0 +1,25 @@
+# The same as cpu.yaml with faiss-gpu in place of faiss-cpu. Choose it with `conda_env: gpu`.
+# disticl itself is not listed: each job imports the copy that started the workflow.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - accelerate==1.16.0
+      - datasets==5.2.0
+      - faiss-gpu==1.15.1
+      - huggingface_hub==2.8.0
+      - matplotlib==3.11.2
+      - numpy==2.4.6
+      - pandas==3.1.2
+      - pyarrow==27.0.0
+      - pydantic==2.14.4
+      - PyYAML==6.0.5
+      - safetensors==0.8.0
+      - seaborn==0.13.2
+      - sentence-transformers==6.3.0
+      - torch==2.13.0
+      - tqdm==4.70.2
+      - transformers==5.27.1

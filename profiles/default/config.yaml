@@ -1,0 +1,6 @@
+# Snakemake reads this profile on every run.
+
+# A stored file's name covers its settings and its stage's version, so neither an edited rule nor
+# a newer environment is a reason to repeat days of inference.
+rerun-triggers: [mtime, params, input]
+rerun-incomplete: true

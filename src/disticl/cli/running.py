@@ -1,0 +1,90 @@
+"""Turn the arguments of `disticl run` into a call of Snakemake."""
+
+import signal
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+from snakemake.cli import parse_args, parse_config
+from snakemake.utils import update_config
+
+from disticl.config.bundle import BUNDLE
+from disticl.config.plan import Plan
+from disticl.errors import DisticlError, first_line, unknown
+
+
+class Invocation:
+    def __init__(self, arguments: list[str], cores: str | None) -> None:
+        options = list(arguments)
+        studies = [_find_study(options.pop(0))] if options and options[0][:1] != "-" else []
+        config = _read(BUNDLE / "config.yaml")
+        for path in studies:
+            update_config(config, _read(path))
+        for position, pair in enumerate(pairwise(options)):
+            if pair == ("--profile", "slurm") and not Path("slurm").is_dir():
+                options[position + 1] = str(BUNDLE / "profiles/slurm")
+        options += ["--snakefile", str(BUNDLE / "Snakefile")]
+
+        _, self._parsed = parse_args(options)
+        for path in map(Path, self._parsed.configfile or []):
+            studies.append(path)
+            update_config(config, _read(path))
+        try:
+            update_config(config, parse_config(self._parsed.config))
+        except ValueError:
+            raise DisticlError("--config takes entries of the form KEY=VALUE") from None
+        self._config = config
+        if cores or not self._parsed.cores:
+            options += ["--cores", cores or "all"]
+        self._options = options + (["--configfile", *map(str, studies)] if studies else [])
+
+    def estimate(self) -> str:
+        plan = Plan(self._config, BUNDLE / "examples")  # bad settings show before torch loads
+
+        from disticl.report.formats import as_markdown
+        from disticl.stages.estimate import estimate
+
+        return as_markdown(estimate(plan))
+
+    def run(self) -> int:
+        with subprocess.Popen([sys.executable, "-m", "snakemake", *self._options]) as process:
+            # Ctrl-C reaches Snakemake by itself, which needs time to cancel its jobs.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+            return process.wait()
+
+    def table(self) -> str:
+        """The first experiment's accuracy, if this run brought it up to date."""
+        parsed = self._parsed
+        if parsed.dryrun or parsed.targets or parsed.until or parsed.unlock or parsed.directory:
+            return ""
+        path = Path(Plan(self._config, BUNDLE / "examples").tables[0])
+        reports_only = parsed.dag or parsed.rulegraph or parsed.summary or parsed.lint
+        return "\n" + path.read_text(encoding="utf-8") if path.exists() and not reports_only else ""
+
+
+def _find_study(name: str) -> Path:
+    bundled = {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+    if Path(name).is_file():
+        return Path(name).absolute()
+    if name in bundled:
+        return bundled[name]
+    if Path(name).stem in bundled and Path(name).parent == Path("studies"):
+        return bundled[Path(name).stem]
+    raise DisticlError(f"no such file, and {unknown('bundled study', name, bundled)}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DisticlError(f"{path}{line}: not valid YAML ({error.problem})") from None
+    except (OSError, yaml.YAMLError) as error:
+        raise DisticlError(f"cannot read {path}: {first_line(error)}") from None
+    if not isinstance(settings, dict):
+        raise DisticlError(f"{path}: expected settings, one `key: value` to a line")
+    return settings

@@ -1,0 +1,36 @@
+"""Memory and time to ask a cluster for. They follow the input's size and grow on each retry.
+
+Time limits are generous guesses for a slow GPU. A job that still runs out of time loses little,
+because its retry finds the finished part in the cache.
+"""
+
+import json
+from pathlib import Path
+
+_SLOW_GPU = 20e12 * 60  # FLOP per minute
+_TOKENS_PER_BYTE = {
+    "embed": 0.5,  # of the compressed data set
+    "infer": 20.0,  # of retrieved ids and distances: 5 bytes and up to 100 tokens an example
+}
+
+
+def _model_megabytes(model: str) -> int:
+    return int(json.loads(Path(model).read_text())["megabytes"])
+
+
+def light_memory(input_megabytes: float, attempt: int) -> int:
+    return round(1500 + 3 * input_megabytes) * attempt
+
+
+def light_minutes(input_megabytes: float, attempt: int) -> int:
+    return round(10 + input_megabytes / 50) * attempt
+
+
+def model_memory(model: str, attempt: int) -> int:
+    """Weights stored in 16 bits may be loaded in 32."""
+    return round(4000 + 2.5 * _model_megabytes(model)) * attempt
+
+
+def model_minutes(rule: str, model: str, work: str, shards: int, attempt: int) -> int:
+    tokens = Path(work).stat().st_size * _TOKENS_PER_BYTE[rule] / shards
+    return round(20 + tokens * _model_megabytes(model) * 1e6 / _SLOW_GPU) * attempt

@@ -1,0 +1,94 @@
+"""Say what a study still needs, before anything is spent on it."""
+
+import timeit
+from collections import Counter, defaultdict
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoConfig, AutoModel
+
+from disticl.config.graph import CaseGraph
+from disticl.config.names import METHODS
+from disticl.config.plan import Plan
+from disticl.data.dataset import Dataset
+from disticl.data.hub import model_config, model_errors
+from disticl.data.splits import query_rows
+from disticl.errors import DisticlError
+from disticl.llm.prompts import build_prompt
+from disticl.report.formats import Cell, Table
+from disticl.stages.preflight import check_data
+
+_CHARACTERS_PER_TOKEN = 4.2  # English text in the tokenizers of GPT-2 and Llama
+_CPU_SHARE = 0.7  # of the matrix-product rate; measured in docs/speed.md
+_GPU_RATE = 50e12  # FLOP/s; an assumption, since a login node has no GPU to time
+
+
+def estimate(plan: Plan) -> Table:
+    datasets, pending = check_data(plan), {job.path: job for job in plan.pending()}
+    jobs = Counter(job.rule for job in pending.values())
+    work: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for graph in plan.graphs:
+        data, options = datasets[graph.load.path], graph.case.options
+        if pending.pop(graph.embed.path, None) is not None:
+            tokens = sum(map(len, data.texts)) / _CHARACTERS_PER_TOKEN
+            work["embed", options.encoder] += len(data.texts), tokens
+        for method in options.methods:
+            share = np.array(_prompts(graph, data, method)) / plan.study.shards
+            for job in (job for llm in options.llms for job in graph.infer(method, llm)):
+                if job.rule == "infer" and pending.pop(job.path, None) is not None:
+                    work["infer", job.settings["llm"]] += share
+
+    rate, rows = _cpu_rate(), []
+    for (rule, model), (count, tokens) in work.items():
+        weights = _weights(model)
+        times = [_duration(2 * weights * tokens / r) if weights else "?" for r in (rate, _GPU_RATE)]
+        rows.append([Cell(t) for t in (rule, model, f"{count:,.0f}", f"{tokens:,.0f}", *times)])
+    listed = ", ".join(f"{count} {rule}" for rule, count in jobs.items()) or "none"
+    notes = [
+        f"Jobs to run: {jobs.total()} ({listed}), and those that write the tables and figures.",
+        f"Tokens are estimated from characters. Times assume {rate / 1e9:.0f} GFLOP/s for all of "
+        f"this CPU's cores, as timed just now, and {_GPU_RATE / 1e12:.0f} TFLOP/s for a GPU.",
+        "Repeated prompts, shared prefixes and the cache make a run shorter; starting a job takes "
+        "a few seconds more. A model that cannot be fetched has no time.",
+    ]
+    header = ["Stage", "Model", "Texts or prompts", "Tokens", "This CPU", "One GPU"]
+    return Table(f"Plan for {plan.study.study}", header, rows, notes, names=2)
+
+
+def _prompts(graph: CaseGraph, data: Dataset, method: str) -> tuple[int, float]:
+    """How many prompts a method builds over all seeds, and their tokens."""
+    task, info = graph.case.task, METHODS[method]
+    settings = graph.pooled_search.settings
+    queries = len(query_rows(data.test_labels, settings["largest_proxy"], settings["max_queries"]))
+    runs = len(graph.retrieve(method).settings["seeds"]) * (task.clients if info.each_client else 1)
+    shots = task.k if info.clients or info.proxy else 0
+    wording = task.prompt.model_copy(update={"labels": task.labels or data.classes})
+    frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")
+    characters = len(frame) + (shots + 1) * sum(map(len, data.texts)) / len(data.texts)
+    return queries * runs, queries * runs * characters / _CHARACTERS_PER_TOKEN
+
+
+@cache
+def _weights(model: str) -> int | None:
+    """The weights that every token passes through, counted from the model's config alone."""
+    try:
+        folder = model if Path(model).is_dir() else model_config(model).parent
+        with model_errors(model), torch.device("meta"):
+            empty = AutoModel.from_config(AutoConfig.from_pretrained(folder))
+    except DisticlError:
+        return None
+    return int(empty.num_parameters(exclude_embeddings=True))
+
+
+def _cpu_rate() -> float:
+    x = torch.ones(1024, 1024)
+    return _CPU_SHARE * 2 * 1024**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=10))
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(1, seconds):.0f} s"

@@ -1,0 +1,187 @@
+"""The SLURM profile on a real one-machine cluster, whose stand-in GPU proves only the routing."""
+
+import os
+import re
+import shutil
+import socket
+import stat
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.cluster
+
+CLIENTS = [
+    "sbatch",
+    "srun",
+    "squeue",
+    "scancel",
+    "scontrol",
+    "sinfo",
+    "sacct",
+    "sacctmgr",
+    "sshare",
+]
+CONFIGURATION = """\
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+AuthInfo=socket={folder}/munge.socket
+SlurmUser=root
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+EnforcePartLimits=ALL
+MinJobAge=3600
+KillWait=3
+GresTypes=gpu
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=32000 Gres=gpu:1
+PartitionName=small Nodes={host} Default=YES
+PartitionName=gpu-a Nodes={host}
+"""
+STUDY = {
+    "llms": ["HuggingFaceTB/SmolLM2-135M", "none"],
+    "methods": ["learned"],
+    "seeds": [0],
+    "max_queries": 10,
+}
+
+
+def wait_for(condition, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def free_ports():
+    with socket.socket() as first, socket.socket() as second:
+        for one in (first, second):
+            one.bind(("127.0.0.1", 0))
+        return first.getsockname()[1], second.getsockname()[1]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+    def call(self, *command):
+        return subprocess.run(command, env=self.env, capture_output=True, text=True).stdout
+
+    def jobs(self):
+        lines = self.call("scontrol", "-d", "-o", "show", "job").splitlines()
+        return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines if "JobId=" in line]
+
+    def configure(self):
+        folder, host = self.folder, socket.gethostname().split(".")[0]
+        for name in ("bin", "state", "spool"):
+            (folder / name).mkdir()
+        settings = CONFIGURATION.format(host=host, folder=folder, ports=free_ports())
+        (folder / "slurm.conf").write_text(settings)
+        os.mknod(folder / "gpu0", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu0\n")
+        (folder / "munge.key").touch(0o600)
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        # Snakemake removes SLURM_CONF inside jobs, so wrappers supply it. They also cut the
+        # submitted jobs off from the hub, as compute nodes are.
+        for name in CLIENTS:
+            wrapper = folder / "bin" / name
+            variables = f"SLURM_CONF={folder}/slurm.conf HF_HUB_OFFLINE=1"
+            wrapper.write_text(f'#!/bin/sh\n{variables} exec {shutil.which(name)} "$@"\n')
+            wrapper.chmod(0o755)
+
+    def start(self, stack, *command):
+        log = stack.enter_context((self.folder / f"{command[0]}.out").open("w"))
+        env = os.environ | {"SLURM_CONF": f"{self.folder}/slurm.conf"}
+        daemon = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+        stack.callback(daemon.wait, 60)
+        stack.callback(daemon.terminate)
+
+    def drain(self):
+        self.call("scancel", "--user", "root")
+        wait_for(lambda: not self.call("squeue", "--noheader"), "the last jobs to end", 60)
+
+
+@pytest.fixture
+def cluster():
+    if os.environ.get("SLURM_CONF") or any(Path("/etc").glob("slurm*/slurm.conf")):
+        pytest.fail("this machine has a SLURM configuration of its own; use another one")
+    if os.geteuid() or not all(map(shutil.which, ["munged", "slurmctld", "slurmd", *CLIENTS])):
+        pytest.fail("needs root and: apt-get install slurmctld slurmd slurm-client munge")
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory())
+        )  # a socket's path is short
+        cluster = Cluster(folder)
+        cluster.configure()
+        files = [f"--{n}-file={folder}/munge.{n}" for n in ("key", "pid", "seed")]
+        cluster.start(stack, "munged", "-F", "--force", f"--socket={folder}/munge.socket", *files)
+        wait_for((folder / "munge.socket").exists, "munge", 30)
+        cluster.start(stack, "slurmctld", "-D")
+        cluster.start(stack, "slurmd", "-D")
+        wait_for(lambda: "idle" in cluster.call("sinfo"), "the node", 60)
+        stack.callback(cluster.drain)
+        yield cluster
+
+
+def test_a_study_on_slurm(cluster, new_workflow, root):
+    remote, local = new_workflow(), new_workflow()
+    quickly = [
+        "--slurm-init-seconds-before-status-checks",
+        "1",
+        "--seconds-between-status-checks",
+        "2",
+    ]
+    command = remote.command(STUDY, "--profile", root / "profiles/slurm", "--cores", "2", *quickly)
+    names = {"DISTICL_CPU_PARTITION": "small", "DISTICL_GPU_PARTITION": "gpu-a"}
+    env = cluster.env | names | {"DISTICL_ACCOUNT": "2024-17"}
+    log = remote.folder / "snakemake.out"
+
+    def of_rule(rule):
+        return [job for job in cluster.jobs() if job["Comment"].startswith(f"rule_{rule}_")]
+
+    def infer_is_working():
+        assert process.poll() is None, log.read_text()
+        return any(remote.folder.glob("results/store/logs/infer/*.log"))
+
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, cwd=remote.folder, env=env, stdout=output, stderr=output
+        )
+        try:
+            wait_for(infer_is_working, "infer to start", 900)
+            cluster.call("scancel", of_rule("infer")[0]["JobId"])
+            assert process.wait(900) == 0, log.read_text()
+        finally:
+            process.kill()
+            process.wait()
+
+    first, retry = of_rule("infer")
+    assert (first["JobState"], retry["JobState"]) == ("CANCELLED", "COMPLETED")
+    assert retry["TimeLimit"] > first["TimeLimit"]
+    assert int(retry["MinMemoryNode"][:-1]) == 2 * int(first["MinMemoryNode"][:-1])
+    heavy = {job["JobId"] for job in (first, retry, *of_rule("embed"))}
+    jobs = cluster.jobs()
+    assert (len(heavy), len(jobs)) == (3, 4)  # one more for the light rules; the vote is local
+    for job in jobs:
+        expected = ("gpu-a", "gres:gpu:1") if job["JobId"] in heavy else ("small", None)
+        tres = job.get("TresPerJob")
+        assert (job["Partition"], tres and tres.replace("/", ":")) == expected
+        assert job["Account"] == "2024-17"
+
+    local.run(STUDY, "aggregate")
+    there, here = ((w.folder / "results/quick/metrics.csv").read_text() for w in (remote, local))
+    assert there == here

@@ -1,4 +1,0 @@
-from disticl.stages.aggregate import run
-from disticl.stages.job import run_job
-
-run_job(run, snakemake)
