@@ -1,12 +1,12 @@
 """Any causal Hugging Face model, from the hub or from a folder."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from disticl.config.names import Precision, Rule
 from disticl.data.hub import fetch_model, model_errors
@@ -14,8 +14,10 @@ from disticl.errors import DisticlError
 from disticl.llm.base import Scores
 from disticl.llm.decoder import as_decoder
 from disticl.llm.packed import PackedScorer
-from disticl.llm.plain import PlainScorer
 from disticl.llm.tokens import PromptTokenizer, Request
+
+if TYPE_CHECKING:
+    from disticl.llm.plain import PlainScorer
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_TOKENS, _GPU_TOKENS = 1536, 16384  # per batch
@@ -89,24 +91,34 @@ class HuggingFaceLLM:
             )
         return request
 
-    def _load(self, kind: Any, **options: Any) -> Any:
+    def _load(self, kind: str, **options: Any) -> Any:
+        import transformers  # takes seconds, which a job whose prompts are cached can save
+
         with model_errors(self.name):
-            return kind.from_pretrained(self._files.folder, **options)
+            return getattr(transformers, kind).from_pretrained(self._files.folder, **options)
 
     @cached_property
     def _tokenizer(self) -> PromptTokenizer:
-        return PromptTokenizer(self._load(AutoTokenizer), self._chat)
+        return PromptTokenizer(self._load("AutoTokenizer"), self._chat)
 
     @cached_property
     def _context_length(self) -> int:
-        config = self._load(AutoConfig).get_text_config()
+        with model_errors(self.name):
+            stored = json.loads((self._files.folder / "config.json").read_bytes())
+        if length := stored.get("max_position_embeddings"):
+            return int(length)
+        config = self._load("AutoConfig").get_text_config()
         return getattr(config, "max_position_embeddings", None) or 1 << 30
 
     @cached_property
-    def _scorer(self) -> PackedScorer | PlainScorer:
+    def _scorer(self) -> "PackedScorer | PlainScorer":
+        from disticl.llm.plain import PlainScorer
+
         gpu = torch.cuda.is_available()
         model = self._load(
-            AutoModelForCausalLM, dtype=_DTYPES[self.precision], device_map="auto" if gpu else None
+            "AutoModelForCausalLM",
+            dtype=_DTYPES[self.precision],
+            device_map="auto" if gpu else None,
         )
         decoder = as_decoder(model.eval().requires_grad_(False))
         if decoder is None:
