@@ -14,12 +14,14 @@ dependencies:
       - matplotlib==3.11.2
       - numpy==2.4.6
       - pandas==3.1.2
+      - protobuf==7.37.1
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - PyYAML==6.0.5
       - safetensors==0.8.0
       - seaborn==0.13.2
       - sentence-transformers==6.3.0
+      - sentencepiece==0.2.3
       - torch==2.13.0
       - tqdm==4.70.2
       - transformers==5.27.1

@@ -58,6 +58,12 @@ def test_a_bad_study_file(disticl, tmp_path, content, message):
     assert message in result.output
 
 
+def test_a_study_after_other_options_is_not_taken_for_a_target(disticl):
+    result = disticl("run", "--dry-run", "my.yaml")
+    assert result.exit_code == 1
+    assert "name the study first: disticl run my.yaml" in result.output
+
+
 def test_the_conda_environments_differ_only_in_faiss_and_follow_the_constraints(root):
     cpu, gpu = (
         set(yaml.safe_load((root / f"envs/{name}.yaml").read_text())["dependencies"][-1]["pip"])

@@ -32,6 +32,10 @@ def test_config_yaml_holds_every_default(root):
         ({"order": "first"}, "order: input should be 'nearest_last' or 'nearest_first'"),
         ({"study": "reference"}, "results/reference is reserved"),
         ({"study": "../up"}, "becomes a file name"),
+        ({"tasks": {"sbuj": {"k": 8}}}, "unknown data set 'sbuj' (did you mean 'subj'?)"),
+        ({"designs": {"mian": {"k": 2}}}, "unknown experiment 'mian' (did you mean 'main'?)"),
+        ({"tasks": {"helpdesk": {"dirichlet_alpha": 9}}}, "needs `partition: dirichlet`"),
+        ({"skip_llms": ["smol"]}, "skip_llms: unknown LLM 'smol'"),
         ({"seeds": []}, "seeds: the list is empty"),
         ({"seeds": [1, 1]}, "the same entry twice"),
         ({"partition_seed": "each"}, "or per_seed"),
@@ -58,7 +62,7 @@ def new_jobs(make_plan, **changes):
         ({"buffer": 1}, {"retrieve": 1, "infer": 1}),
         ({"delta": 2}, {"train_allocator": 3, "retrieve": 1, "infer": 1}),
         ({"labels": ["a", "b", "c", "d"]}, {"infer": 8}),
-        ({"dirichlet_alpha": 9, "title": "Other"}, {}),
+        ({"title": "Other"}, {}),
     ],
 )
 def test_a_setting_changes_only_the_jobs_that_use_it(make_plan, task, rules):

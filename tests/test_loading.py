@@ -23,6 +23,7 @@ def load(tmp_path, content, suffix=".csv", **options):
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t").replace("\t ", ", "),
         "Tickets, May\n\n" + CLEAN + ",\n\n",
         ' Text ; LABEL \nNA;None \n"café, ""two""\nlines";007\nthird; none\n',
     ],
@@ -31,6 +32,12 @@ def test_files_as_people_save_them(tmp_path, content):
     data = load(tmp_path, content)
     assert data.texts[: data.n_train].tolist() == ["NA", 'café, "two"\nlines', "third"]
     assert [data.classes[label] for label in data.train_labels] == ["None", "007", "None"]
+
+
+@pytest.mark.parametrize("last", ['the "best one', 'the best one"'])
+def test_a_stray_quotation_mark_swallows_no_rows_of_a_tsv(tmp_path, last):
+    data = load(tmp_path, f'text\tlabel\n"Great film\t1\ndull\t0\n{last}\t1\n', ".tsv")
+    assert data.texts[: data.n_train].tolist() == ['"Great film', "dull", last]
 
 
 def test_labels_are_words_or_their_positions(tmp_path):

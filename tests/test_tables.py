@@ -3,6 +3,7 @@ import io
 
 import pandas as pd
 
+from disticl.report.folders import remove_outdated
 from disticl.report.formats import Cell, Table, as_csv, as_latex, as_markdown
 from disticl.report.tables import accuracy_table, cost_table, paper_table
 
@@ -16,7 +17,7 @@ ACCURACIES = {
 }
 FIXED = {"experiment": "main", "setting": "default", "llm": "gpt", "encoder": "mini", "k": 4}
 FIXED |= {"n_queries": 10, "order": "nearest_last", "partition_seed": 0, "examples_dropped": 0}
-FIXED |= {"examples_sent": 4.5, "setup_examples": 0, "setup_distances": 0}
+FIXED |= {"examples_sent": 4.5, "setup_examples": 0, "setup_distances": 0, "precision": "fp32"}
 METRICS = pd.DataFrame(
     FIXED | {"dataset": dataset, "method": method, "seed": seed, "accuracy": a, "recall": a / 2}
     for (dataset, method), values in ACCURACIES.items()
@@ -60,3 +61,10 @@ def test_text_stays_text_in_every_format():
         r"a\textbar{}\textless{}b\textgreater{} 50\% \& \textbackslash{}x\_ & \textbf{1 $\pm$ 2} \\"
         in as_latex(table)
     )
+
+
+def test_only_outdated_tables_are_removed(tmp_path):
+    for name in ("main_cost.md", "old_cost.md", "notes.md", "old_cost.xlsx"):
+        (tmp_path / name).touch()
+    remove_outdated([tmp_path / "main_cost.md"], ["cost"])
+    assert {p.name for p in tmp_path.iterdir()} == {"main_cost.md", "notes.md", "old_cost.xlsx"}

@@ -140,6 +140,9 @@ def test_a_prompt_beyond_the_context_is_refused(tiny_model, prompts, labels):
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
+    with pytest.raises(DisticlError, match="has no weights"):
+        HuggingFaceLLM(str(tmp_path))
+    (tmp_path / "model.safetensors").touch()
     with pytest.raises(DisticlError, match="cannot load model"):
         HuggingFaceLLM(str(tmp_path)).score(["a"], ["b", "c"])
 
@@ -154,5 +157,6 @@ def test_the_gpu_agrees_with_the_cpu(
     llm, before = HuggingFaceLLM(name, precision=precision), torch.cuda.memory_allocated()
     scores = llm.score(prompts, labels)
     assert torch.cuda.max_memory_allocated() > before
+    assert isinstance(llm._scorer, PackedScorer) == (architecture in PACKED)
     assert (llm.precision == "fp32") == (precision == "fp32")
     np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=tolerance)

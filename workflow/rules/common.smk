@@ -45,7 +45,10 @@ def preflight():
 
 
 def job_of(stage, wildcards):
-    return plan.jobs[output_path(stage, wildcards.job)]
+    path = output_path(stage, wildcards.job)
+    if path not in plan.jobs:
+        sys.exit(f"Error: {path} is not in this study; did it or its data change during the run?")
+    return plan.jobs[path]
 
 
 def inputs(stage):
@@ -70,11 +73,11 @@ def benchmark_path(stage):
 
 
 def light_memory(wildcards, input, attempt):
-    return needs.light_memory(input.size_mb, attempt)
+    return needs.light_memory(input.get("vectors"), attempt)
 
 
 def light_minutes(wildcards, input, attempt):
-    return needs.light_minutes(input.size_mb, attempt)
+    return needs.light_minutes(input.get("vectors"), attempt)
 
 
 def model_memory(wildcards, input, attempt):

@@ -14,6 +14,7 @@ rule embed:
     resources:
         mem_mb=model_memory,
         runtime=embed_minutes,
+        models=1,
     params:
         settings=settings("embed"),
         places=places("embed"),

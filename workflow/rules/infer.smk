@@ -14,6 +14,7 @@ rule infer:
     resources:
         mem_mb=model_memory,
         runtime=infer_minutes,
+        models=1,
     params:
         settings=settings("infer"),
         places=places("infer"),

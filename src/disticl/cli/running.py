@@ -1,5 +1,6 @@
 """Turn the arguments of `disticl run` into a call of Snakemake."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import psutil
 import yaml
 from snakemake.cli import parse_args, parse_config
 from snakemake.utils import update_config
@@ -29,6 +31,9 @@ class Invocation:
         options += ["--snakefile", str(BUNDLE / "Snakefile")]
 
         _, self._parsed = parse_args(options)
+        for target in self._parsed.targets:
+            if target.endswith((".yaml", ".yml")) or target in _bundled():
+                raise DisticlError(f"name the study first: disticl run {target} [OPTIONS]")
         for path in map(Path, self._parsed.configfile or []):
             studies.append(path)
             update_config(config, _read(path))
@@ -39,6 +44,8 @@ class Invocation:
         self._config = config
         if cores or not self._parsed.cores:
             options += ["--cores", cores or "all"]
+        if not (self._parsed.profile or self._parsed.executor or self._parsed.resources):
+            options += ["--resources", *_local_limits()]
         self._options = options + (["--configfile", *map(str, studies)] if studies else [])
 
     def estimate(self) -> str:
@@ -66,8 +73,18 @@ class Invocation:
         return "\n" + path.read_text(encoding="utf-8") if path.exists() and not reports_only else ""
 
 
+def _local_limits() -> list[str]:
+    """Run no more jobs than fit into memory, and one model at a time where there is a GPU."""
+    memory = f"mem_mb={psutil.virtual_memory().total // 10**6}"
+    return [memory, "models=1"] if shutil.which("nvidia-smi") else [memory]
+
+
+def _bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+
+
 def _find_study(name: str) -> Path:
-    bundled = {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+    bundled = _bundled()
     if Path(name).is_file():
         return Path(name).absolute()
     if name in bundled:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from disticl.config.names import METHODS, NO_LLM
@@ -43,7 +45,26 @@ def expand(study: Study) -> list[Case]:
             )
         for setting, changes in settings.items():
             cases += _cases(study, tasks, experiment, str(setting), shared | changes)
+    _refuse_idle_settings(study, tasks, cases)
     return cases
+
+
+def _refuse_idle_settings(study: Study, tasks: dict[str, Task], cases: list[Case]) -> None:
+    """A misspelt name would define something new that nothing uses, and so change nothing."""
+    used = {case.dataset for case in cases}
+    for name, task in tasks.items():
+        in_data_dir = study.data_dir and Path(study.data_dir, name).expanduser().is_dir()
+        if not (name in used or task.train or task.hub or task.example or in_data_dir):
+            others = [other for other in tasks if other != name]
+            raise DisticlError(f"tasks: {unknown('data set', name, others)}")
+    undefined = set(study.experiments) - set(study.designs)
+    for name in study.designs:
+        if name not in study.experiments and get_close_matches(name, undefined, cutoff=0.75):
+            raise DisticlError(f"designs: {unknown('experiment', name, study.experiments)}")
+    skewed = {case.dataset for case in cases if case.task.partition == "dirichlet"}
+    for case in cases:
+        if case.dataset not in skewed and case.task.dirichlet_alpha != Task().dirichlet_alpha:
+            raise DisticlError(f"{case.dataset}: dirichlet_alpha needs `partition: dirichlet`")
 
 
 def _cases(

@@ -18,12 +18,17 @@ def _model_megabytes(model: str) -> int:
     return int(json.loads(Path(model).read_text())["megabytes"])
 
 
-def light_memory(input_megabytes: float, attempt: int) -> int:
-    return round(1500 + 3 * input_megabytes) * attempt
+def _vector_megabytes(vectors: str | None) -> float:
+    """Light jobs go by the embeddings, since their other inputs are made within their group."""
+    return Path(vectors).stat().st_size / 1e6 if vectors else 0.0
 
 
-def light_minutes(input_megabytes: float, attempt: int) -> int:
-    return round(10 + input_megabytes / 50) * attempt
+def light_memory(vectors: str | None, attempt: int) -> int:
+    return round(1500 + 3 * _vector_megabytes(vectors)) * attempt
+
+
+def light_minutes(vectors: str | None, attempt: int) -> int:
+    return round(3 + _vector_megabytes(vectors) / 50) * attempt
 
 
 def model_memory(model: str, attempt: int) -> int:

@@ -59,13 +59,13 @@ class Task(Prompt):
     partition: Literal["classes", "dirichlet", "iid"] = "classes"
     clients: Positive = 2
     classes_per_client: Positive = 1
-    dirichlet_alpha: float = Field(1.5, gt=0)
+    dirichlet_alpha: float = Field(default=1.5, gt=0)
 
     k: Positive = 8
     proxy_size: Positive = 100
     delta: Positive = 2
     buffer: Natural = 0
-    quant_ratio: float = Field(0.5, gt=0, le=1)
+    quant_ratio: float = Field(default=0.5, gt=0, le=1)
 
     @property
     def prompt(self) -> Prompt:

@@ -67,11 +67,13 @@ def _delimited(path: Path, label_column: str) -> Iterator[Record]:
     named = [name for name in header if name]
     if len(set(named)) < len(named):
         raise DisticlError(f"{path}, line {start + 1}: two columns have the same name")
-    # Programs that write tabs often leave quotation marks alone, so only there are they lenient.
-    reader = csv.reader(
-        lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=delimiter != "\t"
-    )
     csv.field_size_limit(1 << 24)
+    body = lines[start + 1 :]
+    bare = delimiter == "\t" and not _is_quoted(body)
+    quotes = None if bare else '"'
+    reader = csv.reader(
+        body, delimiter=delimiter, quotechar=quotes, skipinitialspace=True, strict=True
+    )
     where = f"{path}, line {start + 2}"
     try:
         for cells in reader:
@@ -85,6 +87,16 @@ def _delimited(path: Path, label_column: str) -> Iterator[Record]:
             where = f"{path}, line {start + 2 + reader.line_num}"
     except csv.Error as error:
         raise DisticlError(f"{where}: unbalanced quotation marks ({error})") from None
+
+
+def _is_quoted(lines: list[str]) -> bool:
+    """Many programs write tabs and leave quotation marks alone. Read as quoted, such a file
+    fails, or has a cell that swallowed whole rows."""
+    try:
+        rows = list(csv.reader(lines, delimiter="\t", strict=True))
+    except csv.Error:
+        return False
+    return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
 
 
 def _find_header(path: Path, lines: list[str], label_column: str) -> tuple[int, str, list[str]]:

@@ -53,6 +53,7 @@ def model_config(name: str, revision: str | None = None, offline: bool = False) 
 def fetch_model(name: str, revision: str | None = None, offline: bool = False) -> ModelFiles:
     """Download what is missing of a model. With `offline`, only look in the hub's cache."""
     if Path(name).is_dir():
+        _require_weights(name, Path(name))
         return ModelFiles(Path(name), hash_files(visible_files(Path(name)))[:40])
     # The hub's cache keeps each file in a folder named after its commit.
     folder = model_config(name, revision, offline).parent
@@ -63,4 +64,10 @@ def fetch_model(name: str, revision: str | None = None, offline: bool = False) -
             )
         if any(folder.glob("*.safetensors")):
             break
+    _require_weights(name, folder)
     return ModelFiles(folder, folder.name)
+
+
+def _require_weights(name: str, folder: Path) -> None:
+    if not any(path.suffix in (".safetensors", ".bin") for path in visible_files(folder)):
+        raise DisticlError(f"model {name!r} has no weights in safetensors or PyTorch format")

@@ -83,6 +83,11 @@ def _linear(module: Any) -> Linear:
     return Linear(module.weight, module.bias)
 
 
+def _head(module: Any) -> Linear:
+    """Always in fp32: logits are large, so 16 bits would round close labels to a tie."""
+    return Linear(module.weight.float(), module.bias)
+
+
 def _gelu(linear: Linear) -> Map:
     """GELU's tanh form, written with a sigmoid: on a CPU that takes half the time."""
     slope = 2 * math.sqrt(2 / math.pi)
@@ -101,7 +106,7 @@ def _gpt(model: Any, layers: list[Layer], scale: float | None, attention: torch.
         embed=lambda tokens, positions: body.wte(tokens).float() + body.wpe(positions),
         rotation=None,
         layers=layers,
-        head=_linear(model.lm_head),
+        head=_head(model.lm_head),
         heads=heads,
         kv_heads=heads,
         scale=scale,
@@ -164,7 +169,7 @@ def _llama(model: Any) -> Decoder:
         rotation=rotation,
         layers=_convert(body.layers, partial(_llama_layer, window=window)),
         norm=_rms_norm(body.norm),
-        head=_linear(model.lm_head),
+        head=_head(model.lm_head),
         heads=config.num_attention_heads,
         kv_heads=config.num_key_value_heads,
         scale=None,

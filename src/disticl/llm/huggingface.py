@@ -115,12 +115,15 @@ class HuggingFaceLLM:
         from disticl.llm.plain import PlainScorer
 
         gpu = torch.cuda.is_available()
-        model = self._load(
-            "AutoModelForCausalLM",
-            dtype=_DTYPES[self.precision],
-            device_map="auto" if gpu else None,
-        )
-        decoder = as_decoder(model.eval().requires_grad_(False))
+        # "sequential" fills one GPU before the next; only a model on one device can be packed.
+        options = {"dtype": _DTYPES[self.precision], "device_map": "sequential" if gpu else None}
+        try:
+            model = self._load("AutoModelForCausalLM", **options)
+            decoder = as_decoder(model.eval().requires_grad_(False))
+        except torch.OutOfMemoryError:
+            raise DisticlError(
+                f"out of memory loading {self.name} in {self.precision}; is the GPU in use?"
+            ) from None
         if decoder is None:
             return PlainScorer(model)
         return PackedScorer(decoder, _GPU_TOKENS if gpu else _CPU_TOKENS)

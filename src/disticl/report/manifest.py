@@ -3,12 +3,11 @@
 import os
 import platform
 import sys
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 from pathlib import Path
 
 _PACKAGES = (
-    "disticl snakemake torch transformers accelerate sentence-transformers datasets "
-    "faiss-cpu faiss-gpu numpy pandas"
+    "disticl snakemake torch transformers accelerate sentence-transformers datasets numpy pandas"
 )
 
 
@@ -26,9 +25,11 @@ def describe_hardware() -> str:
 
 def package_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in _PACKAGES.split():
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return versions
+    # The first on the path is the one in use; a conda job also sees the packages of its caller.
+    for package in distributions():
+        name = package.name.lower().replace("_", "-")
+        if name in ("faiss-cpu", "faiss-gpu"):
+            versions.setdefault("faiss", f"{package.version} ({name})")
+        elif name in _PACKAGES.split():
+            versions.setdefault(name, package.version)
+    return dict(sorted(versions.items()))

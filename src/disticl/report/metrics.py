@@ -18,7 +18,7 @@ def collect(runs: Sequence[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]
     read = lru_cache(1)(_read)
     metrics, predictions = [], []
     for run in runs:
-        table, bills = read(run["retrieved"], tuple(run["predictions"]))
+        table, bills, precision = read(run["retrieved"], tuple(run["predictions"]))
         rows = table[table["seed"] == run["run_seed"]]
         costs = pd.json_normalize([b for b in bills if b["seed"] == run["run_seed"]]).sum()
         keys = {key: run[key] for key in KEYS}
@@ -38,14 +38,19 @@ def collect(runs: Sequence[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]
                 "examples_dropped": rows["dropped"].mean(),
             }
             | {key: run[key] for key in ("partition_seed", "order", "encoder")}
+            | {"precision": precision}
         )
         predictions.append(rows.assign(**keys)[[*KEYS, *rows.columns.drop("seed")]])
     return pd.DataFrame(metrics), pd.concat(predictions, ignore_index=True)
 
 
-def _read(retrieved: str, shards: tuple[str, ...]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+def _read(
+    retrieved: str, shards: tuple[str, ...]
+) -> tuple[pd.DataFrame, list[dict[str, Any]], str]:
     columns, notes = read_table(Path(retrieved), "retrieved")
     gathered = pd.DataFrame(columns)[[*_ROW, "received", "recall"]]
-    parts = [pd.DataFrame(read_table(Path(shard), "predictions")[0]) for shard in shards]
-    answered = pd.concat([part for part in parts if len(part)])
-    return gathered.merge(answered, on=_ROW, validate="one_to_one"), notes["bills"]
+    parts = [read_table(Path(shard), "predictions") for shard in shards]
+    answered = pd.concat([pd.DataFrame(part) for part, _ in parts if len(part["query"])])
+    # `auto` can come out differently on a cluster with several kinds of GPU.
+    precision = " and ".join(sorted({facts["precision"] for _, facts in parts}))
+    return gathered.merge(answered, on=_ROW, validate="one_to_one"), notes["bills"], precision

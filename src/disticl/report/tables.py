@@ -140,13 +140,15 @@ def _setup_notes(metrics: pd.DataFrame, titles: Titles) -> list[str]:
         return []
     models = _listed(metrics["llm"].replace(NO_LLM, "none (the neighbours vote)"))
     prompted = metrics[metrics["llm"] != NO_LLM]
-    order = f" Order: {_listed(prompted['order']).replace('_', ' ')}." if len(prompted) else ""
     notes = [
-        f"Model: {models}. Encoder: {_listed(metrics['encoder'])}.{order}",
+        f"Model: {models}. Encoder: {_listed(metrics['encoder'])}.",
         f"k: {_per_dataset(metrics, titles, 'k')}.",
         f"Queries: {_per_dataset(metrics, titles, 'n_queries')}.",
         f"Seeds: {_listed(metrics['seed'])}. Partition seed: {_listed(metrics['partition_seed'])}.",
     ]
+    if len(prompted):
+        order = _listed(prompted["order"]).replace("_", " ")
+        notes.insert(1, f"Order: {order}. Precision: {_listed(prompted['precision'])}.")
     if dropped := metrics["examples_dropped"].max():
         notes.append(f"To fit the model, a run dropped up to {dropped:.2g} examples per prompt.")
     return notes

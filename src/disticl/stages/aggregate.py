@@ -12,7 +12,7 @@ from disticl.report.manifest import package_versions
 from disticl.report.metrics import collect
 from disticl.storage import FORMATS, read_arrays, read_table, write_table
 
-_TEXT = ["experiment", "setting", "dataset", "llm", "method", "order", "encoder"]
+_TEXT = ["experiment", "setting", "dataset", "llm", "method", "order", "encoder", "precision"]
 
 
 def run(

@@ -26,11 +26,12 @@ class Questions:
         self._keys = {name: columns[name][mine] for name in ("seed", "variant", "query")}
         self._labels = data.labels[queries]
 
-    def save(self, out: Path, answers: Answers, model: str | None) -> None:
+    def save(self, out: Path, answers: Answers, model: str = "", precision: str = "") -> None:
         columns = self._keys | {
             "label": self._labels,
             "prediction": answers.probabilities.argmax(axis=1),
             "probabilities": list(answers.probabilities),
             "dropped": answers.dropped,
         }
-        write_table(out, "predictions", columns, model=model, hardware=describe_hardware())
+        notes = {"model": model, "precision": precision, "hardware": describe_hardware()}
+        write_table(out, "predictions", columns, **notes)

@@ -32,4 +32,4 @@ def run(
     wording = Prompt.model_validate(prompt | {"labels": prompt["labels"] or questions.classes})
     answers = answer_by_llm(questions.items, scorer, wording, order, scoring, Path(cache_dir))
     print(f"{len(questions.items)} prompts, {answers.scored} of them new", file=sys.stderr)
-    questions.save(out, answers, scorer.identity)
+    questions.save(out, answers, scorer.identity, scorer.precision)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from disticl.report.folders import remove_outdated
 from disticl.report.formats import WRITERS
 from disticl.report.tables import TABLES
 from disticl.stages.aggregate import read_metrics
@@ -16,6 +17,7 @@ def run(
     rows = read_metrics(metrics)
     if skipped:
         rows = pd.concat([rows, pd.DataFrame(skipped)], ignore_index=True)
+    remove_outdated(out, TABLES)
     for path in out:
         experiment, _, kind = path.stem.rpartition("_")
         table = TABLES[kind](rows[rows["experiment"] == experiment], titles)

@@ -8,4 +8,4 @@ from disticl.stages.answering import Questions
 
 def run(out: Path, dataset: Path, retrieved: Path) -> None:
     questions = Questions(dataset, retrieved)
-    questions.save(out, answer_by_vote(questions.items, len(questions.classes)), model=None)
+    questions.save(out, answer_by_vote(questions.items, len(questions.classes)))
