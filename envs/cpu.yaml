@@ -2,7 +2,6 @@
 # disticl itself is not listed: each job imports the copy that started the workflow.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -32,8 +32,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[STUDY] [SNAKEMAKE OPTIONS]",
-            help="A YAML file or a bundled study (cpu, paper, retrieval), by default the quick "
-            "study; then options for Snakemake, such as --profile slurm or --config KEY=VALUE.",
+            help="A YAML file or a bundled study (quick, cpu, paper, retrieval), by default "
+            "quick; then options for Snakemake, such as --profile slurm or --config KEY=VALUE.",
         ),
     ] = None,
     cores: Annotated[str | None, typer.Option(help="Cores to use; by default all.")] = None,

@@ -80,7 +80,8 @@ def _local_limits() -> list[str]:
 
 
 def _bundled() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+    overlays = {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+    return {"quick": BUNDLE / "config.yaml", **overlays}
 
 
 def _find_study(name: str) -> Path:
