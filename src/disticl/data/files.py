@@ -5,12 +5,14 @@ import csv
 import io
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
+from disticl.data.labels import label_key, spell
 from disticl.errors import DisticlError, first_line
 
 Record = tuple[str, dict[str, Any]]  # where it stands, for messages, and its fields
@@ -110,3 +112,26 @@ def _find_header(path: Path, lines: list[str], label_column: str) -> tuple[int, 
     raise DisticlError(
         f"{path}: no header with a column {label_column!r}; set the task's `label_column`"
     )
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    texts: list[str]
+    labels: list[str]
+    notes: list[str]
+
+
+def read_examples(
+    path: Path, text_column: str | None = None, label_column: str | None = None
+) -> LabelledFile:
+    text, label = column_key(text_column or "text"), column_key(label_column or "label")
+    rows = [fields for _, fields in read_records(path, label)]
+    first: dict[str, str] = {}
+    labels = [first.setdefault(label_key(str(row[label])), spell(row[label])) for row in rows]
+    return LabelledFile([row[text].strip() for row in rows], labels, [])
+
+
+def read_queries(path: Path, text_column: str | None = None) -> list[str]:
+    if path.suffix.lower() == ".txt":
+        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    return read_examples(path, text_column).texts

@@ -1,38 +1,54 @@
 """Turn labels as they are written, words or numbers, into class numbers."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from disticl.arrays import Ints
 from disticl.errors import DisticlError, unknown
 
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u00ad"))
+
 
 def spell(value: object) -> str:
     """One spelling for `3`, `3.0` and ` 3 `; `007` and `NA` stay as they are."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(str(value).split()))
+    words = unicodedata.normalize("NFC", str(value).translate(_INVISIBLE)).split()
+    # `1,000` and `1.000` may be a thousand, so exactly three zeros stay.
+    return re.sub(r"^(-?\d+)[.,](?!000$)0+$", r"\1", " ".join(words))
+
+
+def label_key(label: str) -> str:
+    """Equal for labels that differ only in case, spaces, Unicode form or a trailing `.0`."""
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return spell(unicodedata.normalize("NFKC", folded))
+
+
+def class_names(labels: Iterable[str]) -> list[str]:
+    """Each class in its first spelling: words in alphabetical order, then numbers by size."""
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault(label_key(label), label)
+    ordered = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else 0, key))
+    return [spellings[key] for key in ordered]
 
 
 def number_labels(
     labels: Sequence[str], places: Sequence[str], n_train: int, names: Sequence[str]
 ) -> tuple[Ints, tuple[str, ...]]:
     """A label is one of `names` or a position in them. By default the training rows name them."""
-    keys = [label.casefold() for label in labels]
-    if names:
-        numbers = {spell(name).casefold(): number for number, name in enumerate(names)}
-        positions = {str(number): number for number in range(len(names))}
-        choices = list(names)
-        if sum(key in positions for key in keys) > sum(key in numbers for key in keys):
-            numbers, choices = positions, list(positions)
-    else:
-        spellings: dict[str, str] = {}
-        for key, label in zip(keys[:n_train], labels, strict=False):
-            spellings.setdefault(key, label)
-        ordered = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else 0, key))
-        numbers = {key: number for number, key in enumerate(ordered)}
-        names = choices = [spellings[key] for key in ordered]
+    key_of = {label: label_key(label) for label in set(labels)}
+    keys = [key_of[label] for label in labels]
+    choices = list(names) or class_names(labels[:n_train])
+    classes = tuple(choices)
+    numbers = {label_key(name): number for number, name in enumerate(classes)}
+    if len(numbers) < len(classes):
+        raise DisticlError("two of the task's `labels` differ only in case or spaces")
+    positions = {str(number): number for number in range(len(names))}
+    if sum(key in positions for key in keys) > sum(key in numbers for key in keys):
+        numbers, choices = positions, list(positions)
     for key, label, place in zip(keys, labels, places, strict=True):
         if key not in numbers:
             raise DisticlError(f"{place}: {unknown('label', label[:80], choices[:100])}")
-    return np.array([numbers[key] for key in keys], np.int64), tuple(names)
+    return np.array([numbers[key] for key in keys], np.int64), classes
