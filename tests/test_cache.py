@@ -69,5 +69,5 @@ def test_stored_files_name_their_format_and_version(tmp_path, monkeypatch):
         storage.read_table(path, "dataset")
     with pytest.raises(DisticlError, match="not a disticl partition file"):
         storage.read_table(path, "partition")
-    with pytest.raises(DisticlError, match="delete it and run again"):
+    with pytest.raises(DisticlError, match="cannot read"):
         storage.read_arrays(path, "vectors")

@@ -114,6 +114,14 @@ def test_methods_choose_the_nearest_of_their_budgets(world, method):
     assert context.network.ledger == Ledger(total, 0, 30 * any(budgets), size)
 
 
+def test_two_phase_gets_the_pooled_top_k_for_k_examples(world):
+    context = world.context()
+    top = [world.top(query, world.k) for query in world.queries]
+    assert rows(get_method("two_phase")(context, world.queries).chosen) == top
+    ledger = context.network.ledger
+    assert (ledger.examples, ledger.rounds) == (sum(map(len, top)), 2 * len(top))
+
+
 def test_proxy_only_asks_no_client(world):
     ids = np.arange(0, len(world.vectors), 2)
     context = world.context(proxy=world.client(ids))

@@ -1,1 +1,19 @@
 """In-context learning when labelled examples sit with many clients and cannot be pooled."""
+
+from typing import TYPE_CHECKING, Any
+
+from disticl.errors import DisticlError
+
+if TYPE_CHECKING:
+    from disticl.federation.server import Federation
+
+__all__ = ["DisticlError", "Federation"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the Snakefile and `disticl --help` stay quick.
+    if name == "Federation":
+        from disticl.federation.server import Federation
+
+        return Federation
+    raise AttributeError(f"module 'disticl' has no attribute {name!r}")

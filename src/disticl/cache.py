@@ -34,10 +34,13 @@ def _file_name(content: bytes) -> str:
 
 
 class Cache:
-    """`context` is everything besides the text that decides a row, in any form JSON can hold."""
+    """`context` is everything besides the text that decides a row, in any form JSON can hold.
 
-    def __init__(self, folder: Path, context: object) -> None:
-        self._folder = folder / f"v{FORMATS['cache']}" / _key(json.dumps(context)).hex()
+    Without a folder nothing is kept, and repeated texts are still computed only once.
+    """
+
+    def __init__(self, folder: Path | None, context: object) -> None:
+        self._folder = folder and folder / f"v{FORMATS['cache']}" / _key(json.dumps(context)).hex()
         self._save_seconds = float(os.environ.get("DISTICL_SAVE_SECONDS", "10"))
         self.computed = 0
 
@@ -64,32 +67,19 @@ class Cache:
                     done[keys[position]] = unsaved[keys[position]] = row
                     self.computed += 1
                     advance(1)
-                    if time.monotonic() - saved_at >= self._save_seconds:
-                        pieces.append(self._write(unsaved))
+                    if self._folder and time.monotonic() - saved_at >= self._save_seconds:
+                        pieces.append(_write(self._folder, unsaved))
                         unsaved, saved_at = {}, time.monotonic()
         finally:
-            if done:  # one file takes the place of the many small ones
-                merged = self._write(done)
+            if self._folder and done:  # one file takes the place of the many small ones
+                merged = _write(self._folder, done)
                 for piece in set(pieces) - {merged}:
                     piece.unlink(missing_ok=True)
         return done
 
-    def _write(self, rows: dict[bytes, Row]) -> Path:
-        keys = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
-        content = save({"keys": keys, "rows": np.stack(list(rows.values()))})
-        path = self._folder / _file_name(content)
-        try:
-            with whole(path) as temporary:
-                temporary.write_bytes(content)
-        except OSError as error:
-            raise DisticlError(
-                f"cannot write to the cache {self._folder}: {error.strerror}"
-            ) from None
-        return path
-
     def _read(self, wanted: set[bytes]) -> dict[bytes, Row]:
         found = {}
-        for path in sorted(self._folder.glob("*.safetensors")):
+        for path in sorted(self._folder.glob("*.safetensors")) if self._folder else []:
             with suppress(OSError):  # another job may just have merged it away
                 content = path.read_bytes()
                 if path.name != _file_name(content):
@@ -100,3 +90,15 @@ class Cache:
                     if key in wanted:
                         found[key] = row.copy()
         return found
+
+
+def _write(folder: Path, rows: dict[bytes, Row]) -> Path:
+    keys = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
+    content = save({"keys": keys, "rows": np.stack(list(rows.values()))})
+    path = folder / _file_name(content)
+    try:
+        with whole(path) as temporary:
+            temporary.write_bytes(content)
+    except OSError as error:
+        raise DisticlError(f"cannot write to the cache {folder}: {error.strerror}") from None
+    return path

@@ -20,3 +20,8 @@ def first_line(error: BaseException) -> str:
     """Shorten another library's error so that it fits into one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def printable(text: str) -> str:
+    """One line without control characters, so that a stranger's text cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))

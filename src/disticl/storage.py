@@ -30,6 +30,7 @@ FORMATS = {
     "predictions": 1,
     "manifest": 1,
     "cache": 1,
+    "ledger": 1,
 }
 
 Notes = dict[str, Any]
@@ -68,9 +69,8 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException, SafetensorError) as error:
-        raise DisticlError(
-            f"cannot read {path} ({first_line(error)}); delete it and run again"
-        ) from None
+        advice = "; delete it and run again" * path.is_relative_to("results/store")
+        raise DisticlError(f"cannot read {path} ({first_line(error)}){advice}") from None
 
 
 def write_table(path: Path, kind: str, columns: Mapping[str, Any], **notes: Any) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from disticl.config.names import METHODS
+from disticl.config.names import PAPER_METHODS
 from disticl.storage import read_arrays, read_table
 
 LLM = "HuggingFaceTB/SmolLM2-135M"
@@ -56,7 +56,7 @@ def test_metrics_equal_brute_force_on_the_stored_vectors(finished):
     main = (
         table[table["experiment"] == "main"].groupby("method", sort=False).mean(numeric_only=True)
     )
-    assert list(main.index) == list(METHODS)[1:]
+    assert list(main.index) == list(PAPER_METHODS)[1:]
     assert (table["n_queries"] == 12).all()
     assert main.loc["infinite", "accuracy"] == pytest.approx(np.mean(right), abs=1e-6)
     assert main.loc["uniform", "recall"] == pytest.approx(np.mean(recall), abs=1e-6)

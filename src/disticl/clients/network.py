@@ -34,10 +34,7 @@ class Network:
     ) -> list[Examples]:
         """One round, with each client's reply. `budgets` is [queries, clients], or one for all."""
         table = np.broadcast_to(budgets, (len(queries), len(self)))
-        replies = [
-            (client.distances if distances_only else client.examples)(queries, column)
-            for client, column in zip(self._clients, table.T, strict=True)
-        ]
+        replies = self._replies(queries, table, distances_only)
         ledger = self.ledger
         ledger.rounds += int(table.any(axis=1).sum())
         ledger.bytes += int(np.count_nonzero(table)) * queries.shape[1] * queries.itemsize
@@ -50,3 +47,9 @@ class Network:
                 ledger.examples += len(texts)
                 ledger.bytes += len(texts) * _LABEL + len("".join(texts).encode())
         return replies
+
+    def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
+        return [
+            (client.distances if distances_only else client.examples)(queries, column)
+            for client, column in zip(self._clients, budgets.T, strict=True)
+        ]

@@ -8,6 +8,7 @@ Rule = Literal["likelihood", "perplexity"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 OracleMode = Literal["examples", "distances"]
 
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NO_LLM = "none"
 PAPER_TASKS = ("sst5", "amazon", "yelp", "mr", "yahoo", "agnews", "subj")
 
@@ -39,4 +40,6 @@ METHODS = {
     "random": MethodInfo("Random-budget", random=True),
     "infinite": MethodInfo("∞-budget"),
     "learned": MethodInfo("Learned budget", allocator=True),
+    "two_phase": MethodInfo("Two-phase"),
 }
+PAPER_METHODS = tuple(METHODS)[:8]

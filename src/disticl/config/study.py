@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from disticl.config.names import METHODS, OracleMode, Order, Precision, Rule
+from disticl.config.names import DEFAULT_ENCODER, PAPER_METHODS, OracleMode, Order, Precision, Rule
 from disticl.config.tasks import Model, Natural, Positive
 
 T = TypeVar("T")
@@ -73,12 +73,12 @@ class LLM(Model):
 class Options(Model):
     """The settings that an experiment may change."""
 
-    encoder: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
     normalize: bool = False
     llms: Choice[LLM] = (LLM(name="HuggingFaceTB/SmolLM2-135M"),)
     precision: Precision = "auto"
     datasets: Choice[str] = ("helpdesk",)
-    methods: Choice[str] = tuple(METHODS)
+    methods: Choice[str] = PAPER_METHODS
     seeds: Choice[Natural] = (0, 1, 2)
     partition_seed: Annotated[Natural | Literal["per_seed"], BeforeValidator(_partition_seed)] = 0
     max_queries: Limit = None

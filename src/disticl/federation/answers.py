@@ -44,7 +44,7 @@ def answer_by_llm(
     prompt: Prompt,
     order: Order,
     rule: Rule,
-    cache_dir: Path,
+    cache_dir: Path | None,
 ) -> Answers:
     step = 1 if order == "nearest_first" else -1
     fits = partial(llm.fits, labels=prompt.labels)
@@ -55,7 +55,7 @@ def answer_by_llm(
         text, lost = fit_prompt(prompt, shots[::step], distances[::step], question.query, fits)
         prompts.append(text)
         dropped.append(lost)
-    cache = Cache(cache_dir / "scores", [llm.identity, rule, prompt.labels])
+    cache = Cache(cache_dir and cache_dir / "scores", [llm.identity, rule, prompt.labels])
     stream = partial(llm.stream, labels=prompt.labels, rule=rule)
     scores = np.reshape(cache.rows(prompts, stream, "scoring", "prompts"), (-1, len(prompt.labels)))
     weights = np.exp(scores - scores.max(axis=1, keepdims=True))

@@ -1,8 +1,8 @@
 """The trained budget allocator: one three-layer perceptron per client. Using it needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Allocator:
     biases: list[Floats]  # per layer, [clients, 1, outputs]
     delta: int
     setup: Ledger  # what it cost to collect the oracle budgets
+    made_for: dict[str, Any] = field(default_factory=dict)  # a live federation's sites and encoder
 
     def predict(self, queries: Floats) -> Ints:
         """Budgets as [queries, clients]: δ times each client's most likely level."""
@@ -29,11 +30,14 @@ class Allocator:
     def save(self, path: Path) -> None:
         arrays = {f"weight{n}": weight for n, weight in enumerate(self.weights)}
         arrays |= {f"bias{n}": bias for n, bias in enumerate(self.biases)}
-        write_arrays(path, "allocator", arrays, delta=self.delta, setup=vars(self.setup))
+        notes = {"delta": self.delta, "setup": vars(self.setup), "made_for": self.made_for}
+        write_arrays(path, "allocator", arrays, **notes)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays, notes = read_arrays(path, "allocator")
         layers = range(len(arrays) // 2)
         weights, biases = ([arrays[f"{name}{n}"] for n in layers] for name in ("weight", "bias"))
-        return cls(weights, biases, notes["delta"], Ledger(**notes["setup"]))
+        return cls(
+            weights, biases, notes["delta"], Ledger(**notes["setup"]), notes.get("made_for", {})
+        )

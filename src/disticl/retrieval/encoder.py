@@ -1,15 +1,17 @@
 """Embed texts with a sentence-transformers model."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
 from disticl.data.hub import fetch_model, model_errors
+from disticl.errors import DisticlError
 
 _CHUNK = 256
 
@@ -22,11 +24,23 @@ class Encoder:
         self._files = fetch_model(name, revision, offline)
         self.revision = self._files.revision
         self._normalize = normalize
+        self._lock = threading.Lock()
 
-    def embed(self, texts: Sequence[str], cache_dir: Path) -> Floats:
+    @classmethod
+    def nearest_copy(cls, name: str) -> Self:
+        """The copy on this machine if there is one, so that a site needs no hub after its first
+        start and keeps its revision. `name@revision` asks for another."""
+        model, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
+        try:
+            return cls(model, revision=revision or None, offline=True)
+        except DisticlError:
+            return cls(model, revision=revision or None)
+
+    def embed(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
         """Equal texts get exactly equal vectors, and no text is embedded twice."""
-        cache = Cache(cache_dir / "vectors", [self.name, self.revision])
-        vectors = np.stack(cache.rows(texts, self._stream, "embedding", "texts"))
+        cache = Cache(cache_dir and cache_dir / "vectors", [self.name, self.revision])
+        with self._lock:  # a tokenizer serves one thread at a time
+            vectors = np.stack(cache.rows(texts, self._stream, "embedding", "texts"))
         if self._normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors

@@ -1,0 +1,80 @@
+"""Train an allocator against live sites, and check later that it is used with the same ones."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from disticl.config.tasks import Task
+from disticl.errors import DisticlError
+from disticl.federation.live_network import LiveNetwork
+from disticl.federation.members import Member
+from disticl.methods.allocator import Allocator
+from disticl.methods.oracle_budgets import oracle_budgets
+from disticl.progress import batches
+from disticl.retrieval.encoder import Encoder
+
+
+def fit_allocator(
+    network: LiveNetwork,
+    members: Sequence[Member],
+    encoder: Encoder,
+    texts: Sequence[str],
+    path: Path,
+    task: Task,
+    seed: int,
+) -> None:
+    from disticl.methods.allocator_training import train_allocator
+
+    if len(texts) < 5:
+        raise DisticlError(f"an allocator needs at least 5 texts to learn from, got {len(texts)}")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise DisticlError(f"cannot write the allocator to {path}")
+    if path.exists():
+        try:
+            Allocator.load(path)
+        except DisticlError:
+            raise DisticlError(
+                f"{path} exists and is not an allocator; choose another name"
+            ) from None
+    vectors, counts = encoder.embed(texts), []
+    for part in batches("oracle budgets", len(texts), "texts", network.batch_size):
+        _require_all(network)
+        network.start_batch(len(vectors[part]))
+        counts.append(oracle_budgets(network, vectors[part], task.k, distances_only=True))
+    _require_all(network)
+    allocator = train_allocator(
+        vectors, np.vstack(counts), task.k, task.delta, task.quant_ratio, seed, network.ledger
+    )
+    sites = [member.greet().name for member in members]
+    replace(allocator, made_for={"sites": sites, "encoder": encoder.revision, "k": task.k}).save(
+        path
+    )
+
+
+def _require_all(network: LiveNetwork) -> None:
+    if network.failures:
+        raise DisticlError(f"training needs every site. {network.report}")
+
+
+def load_allocator(path: Path, members: Sequence[Member], encoder: Encoder, k: int) -> Allocator:
+    if not path.is_file():
+        raise DisticlError(f"allocator not found: {path}")
+    allocator = Allocator.load(path)
+    facts = allocator.made_for
+    if not facts:
+        raise DisticlError(
+            f"{path} belongs to a study; train one for these sites with `disticl fit`"
+        )
+    if facts["encoder"] != encoder.revision:
+        raise DisticlError(f"{path} was trained with another encoder; train it again")
+    if facts["k"] != k:
+        raise DisticlError(f"{path} was trained for k = {facts['k']}; ask with that k")
+    if len(members) != len(facts["sites"]) or any(
+        member.info and member.info.name != name
+        for member, name in zip(members, facts["sites"], strict=False)
+    ):
+        raise DisticlError(f"{path} was trained for these sites, in this order: {facts['sites']}")
+    return allocator

@@ -1,0 +1,93 @@
+"""A network whose clients are asked in parallel, and which carries on without those that fail."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Examples
+from disticl.clients.network import Network
+from disticl.errors import DisticlError
+from disticl.federation.members import Classes, Member
+from disticl.retrieval.encoder import Encoder
+from disticl.sites.remote import RemoteSite, SiteError
+from disticl.sites.wire import MOST_QUERIES
+
+T = TypeVar("T")
+
+
+class LiveNetwork(Network):
+    """Serves one call. A site that fails is not asked again in it, so it is waited for once."""
+
+    def __init__(self, members: Sequence[Member], timeout: float) -> None:
+        super().__init__(members)
+        self._members, self._timeout = members, timeout
+        self.names = [member.name for member in members]
+        self.failures: dict[str, str] = {}
+        self.start_batch(0)
+
+    def start_batch(self, queries: int) -> None:
+        self.distances_sent = np.zeros((queries, len(self)), np.int64)
+
+    @property
+    def report(self) -> str:
+        return "; ".join(f"{name}: {reason}" for name, reason in self.failures.items())
+
+    @property
+    def batch_size(self) -> int:
+        return min([MOST_QUERIES, *(m.info.most_queries for m in self._members if m.info)])
+
+    def connect(self, encoder: Encoder, classes: Classes) -> None:
+        greetings = self.call({member: member.greet for member in self._members if not member.info})
+        for member, info in greetings.items():
+            member.admit(info, encoder, classes)
+
+    def call(self, tasks: Mapping[Member, Callable[[], T]]) -> dict[Member, T]:
+        """The results of the members that answer in time."""
+        deadline = time.monotonic() + self._timeout
+        pending = {m: _start(task) for m, task in tasks.items() if isinstance(m.site, RemoteSite)}
+        results = {}
+        for member, task in tasks.items():
+            try:
+                left = max(0, deadline - time.monotonic())
+                results[member] = pending[member].result(left) if member in pending else task()
+            except (SiteError, TimeoutError) as error:
+                self.failures[member.name] = str(error) or f"no answer within {self._timeout:g} s"
+                member.info = None  # it may come back with other data or another encoder
+        if len(self.failures) == len(self._members):
+            raise DisticlError(f"no site answered. {self.report}")
+        return results
+
+    def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
+        replies = self.call(
+            {
+                member: partial(
+                    member.distances if distances_only else member.examples, queries, own
+                )
+                for member, own in zip(self._members, budgets.T, strict=True)
+                if own.any() and member.name not in self.failures
+            }
+        )
+        everyone = [replies.get(member) or Examples.blank(len(queries)) for member in self._members]
+        if distances_only:
+            self.distances_sent += np.stack([r.present.sum(axis=1) for r in everyone], axis=1)
+        return everyone
+
+
+def _start(task: Callable[[], T]) -> Future[T]:
+    """Run on a daemon thread. A pool would keep the process alive for a site that never ends."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future

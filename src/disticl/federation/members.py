@@ -1,0 +1,81 @@
+"""Make a site, whether a file or a URL, into a client of the methods."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Examples
+from disticl.data.labels import label_key
+from disticl.errors import DisticlError
+from disticl.retrieval.encoder import Encoder
+from disticl.sites.remote import RemoteSite, SiteError
+from disticl.sites.site import Site
+from disticl.sites.wire import Info, Kind
+
+IDS_PER_MEMBER = 1 << 32
+
+
+class Classes:
+    """Numbers the labels of all sites alike, whatever their spelling. A late site may add some."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def add(self, labels: Sequence[str]) -> dict[str, int]:
+        with self._lock:
+            for label in labels:
+                if self._numbers.setdefault(label_key(label), len(self.names)) == len(self.names):
+                    self.names.append(label)
+            return {label: self._numbers[label_key(label)] for label in labels}
+
+
+class Member:
+    """Sites send no ids. An example's id here is its site and its rank there, which breaks ties
+    just as the rows of the sites' files, laid end to end, would."""
+
+    def __init__(self, name: str, position: int, site: Site | RemoteSite) -> None:
+        self.name, self.site = name, site
+        self.info: Info | None = None
+        self._first_id = position * IDS_PER_MEMBER
+        self._numbers: dict[str, int] = {}
+
+    def greet(self) -> Info:
+        return self.info or (self.site.info if isinstance(self.site, Site) else self.site.greet())
+
+    def admit(self, info: Info, encoder: Encoder, classes: Classes) -> None:
+        if info is self.info:
+            return
+        if info.revision != encoder.revision:
+            raise DisticlError(
+                f"{self.name} uses the encoder {info.encoder!r} at {info.revision[:12]!r} and this "
+                f"server uses {encoder.name!r} at {encoder.revision[:12]!r}; distances compare "
+                "only when all use the same `--encoder`"
+            )
+        self._numbers = classes.add(info.labels)
+        self.info = info
+
+    def examples(self, queries: Floats, budgets: Ints) -> Examples:
+        return self._search("examples", queries, budgets)
+
+    def distances(self, queries: Floats, budgets: Ints) -> Examples:
+        return self._search("distances", queries, budgets)
+
+    def _search(self, kind: Kind, queries: Floats, budgets: Ints) -> Examples:
+        asked = np.flatnonzero(budgets)  # a site never sees a query for which it is not asked
+        found = self.site.search(kind, queries[asked], budgets[asked])
+        result = Examples.blank(len(queries), max(map(len, found.distances)))
+        for n, (row, distances) in enumerate(zip(asked, found.distances, strict=True)):
+            place = row, slice(len(distances))
+            result.ids[place] = self._first_id + np.arange(len(distances))
+            result.distances[place] = distances
+            if found.texts:
+                result.texts[place] = found.texts[n]
+            if found.labels:
+                if not self._numbers.keys() >= set(found.labels[n]):
+                    raise SiteError("it sent a label that it had not announced")
+                result.labels[place] = [self._numbers[label] for label in found.labels[n]]
+        return result

@@ -1,0 +1,204 @@
+"""The server of a live federation: the library's public face."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from disticl.config.names import DEFAULT_ENCODER, METHODS, NO_LLM
+from disticl.config.tasks import Prompt, Task
+from disticl.config.validation import validate
+from disticl.errors import DisticlError, unknown
+from disticl.federation.asking import Asking
+from disticl.federation.fitting import fit_allocator, load_allocator
+from disticl.federation.live_network import LiveNetwork
+from disticl.federation.members import Classes, Member
+from disticl.federation.reading import Answer, Reader
+from disticl.llm.base import LanguageModel
+from disticl.methods.base import Context
+from disticl.progress import batches
+from disticl.retrieval.encoder import Encoder
+from disticl.sites.ledger import LedgerFile
+from disticl.sites.remote import RemoteSite
+from disticl.sites.site import Site
+from disticl.sites.tokens import checked, server_token
+
+File = str | PathLike[str]
+
+
+class Federation:
+    """Answers texts from the examples of `clients`, each a file or the URL of `disticl serve`.
+
+    Without `llm` the examples vote. Threads may share one federation. docs/sites.md has the rest.
+    """
+
+    def __init__(
+        self,
+        clients: Sequence[File],
+        *,
+        llm: str | None = None,
+        encoder: str = DEFAULT_ENCODER,
+        instruction: str = "",
+        template: str = Prompt().template,
+        proxy: File | None = None,
+        tokens: Mapping[str, str] | None = None,
+        timeout: float = 10.0,
+        ca_file: File | None = None,
+        ledger: File | None = None,
+    ) -> None:
+        names = [] if isinstance(clients, str) else [os.fspath(client) for client in clients]
+        if not names or len({name.rstrip("/") for name in names}) < len(names):
+            raise DisticlError("give a list of clients, each of them once")
+        if not 0 < timeout < 1e6:
+            raise DisticlError("the timeout must be a positive number of seconds")
+        prompt = validate(Prompt, {"instruction": instruction, "template": template})
+        urls = [name for name in names if name.lower().startswith(("http://", "https://"))]
+        for name in names:
+            if name not in urls and not Path(name).is_file():
+                raise DisticlError(f"client {name} is neither a file nor an http(s):// URL")
+        self._timeout, self._classes, self._ledger = timeout, Classes(), None
+        remote = {}
+        if urls:
+            default = _home("XDG_STATE_HOME", ".local/state") / "ledger.sqlite"
+            self._ledger = LedgerFile(Path(ledger or default))
+            for url in urls:
+                token = (tokens or {}).get(url) or server_token(names.index(url) + 1, url)
+                authority = Path(ca_file) if ca_file else None
+                remote[url] = RemoteSite(url, checked(token, url), self._ledger, timeout, authority)
+        self._encoder = Encoder.nearest_copy(encoder)
+        self._members = [
+            Member(name, position, remote.get(name) or self._open(name))
+            for position, name in enumerate(names)
+        ]
+        self._proxy = Member("proxy", 0, self._open(proxy)) if proxy else None
+        self._reader = Reader(_load_llm(llm), prompt)
+
+    def ask(self, text: str, **options: Any) -> Answer:
+        """Answer one text. The options are those of `ask_many`."""
+        (answer,) = self.ask_many([text], **options)
+        return answer
+
+    def ask_many(
+        self,
+        texts: Sequence[str],
+        *,
+        k: int = 8,
+        method: str = "two_phase",
+        allocator: File | None = None,
+        buffer: int = 0,
+        seed: int = 0,
+    ) -> Iterator[Answer]:
+        """Yield the texts' answers, batch by batch, so a late failure loses none that was paid for.
+
+        A site that fails is named in the answers, which the other sites supply.
+        """
+        _check_texts(texts)
+        validate(Task, {"k": k, "buffer": buffer})
+        self._check_method(method, allocator, seed)
+        network = self._connect()
+        trained = allocator and load_allocator(Path(allocator), self._members, self._encoder, k)
+        rng = np.random.default_rng(seed)
+        context = Context(network, k, rng, self._proxy, trained or None, buffer)
+        asking = Asking(network, context, self._reader, self._classes)
+        for part in batches("asking", len(texts), "texts", network.batch_size):
+            vectors = self._encoder.embed(texts[part])
+            yield from asking.answer(method, texts[part], vectors)
+
+    def fit(
+        self,
+        texts: Sequence[str],
+        path: File,
+        *,
+        k: int = 8,
+        delta: int = 2,
+        quant_ratio: float = 0.5,
+        seed: int = 0,
+    ) -> int:
+        """Train an allocator for `learned` on texts like the queries to come, and save it.
+
+        The sites send only distances, and their number is returned.
+        """
+        _check_texts(texts)
+        task = validate(Task, {"k": k, "delta": delta, "quant_ratio": quant_ratio})
+        _check_seed(seed)
+        network = self._connect()
+        fit_allocator(network, self._members, self._encoder, texts, Path(path), task, seed)
+        return network.ledger.distances
+
+    def ledgers(self) -> dict[str, dict[str, dict[str, int]] | None]:
+        """For each URL, the `server`'s totals and the `site`'s, or None if it is down."""
+        audits = {m: m.site.audit for m in self._members if isinstance(m.site, RemoteSite)}
+        results = LiveNetwork(self._members, self._timeout).call(audits)
+        return {member.name: None for member in audits} | {
+            member.name: {"server": ours.model_dump(), "site": theirs.model_dump()}
+            for member, (ours, theirs) in results.items()
+        }
+
+    def close(self) -> None:
+        for member in self._members:
+            if isinstance(member.site, RemoteSite):
+                member.site.close()
+        if self._ledger:
+            self._ledger.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, path: File) -> Site:
+        return Site(Path(path), self._encoder, _home("XDG_CACHE_HOME", ".cache"))
+
+    def _connect(self) -> LiveNetwork:
+        network = LiveNetwork(self._members, self._timeout)
+        network.connect(self._encoder, self._classes)
+        if self._proxy:
+            self._proxy.admit(self._proxy.greet(), self._encoder, self._classes)
+        if not self._classes.names:
+            raise DisticlError("no site that answered has any examples")
+        return network
+
+    def _check_method(self, method: str, allocator: File | None, seed: int) -> None:
+        if method not in METHODS:
+            raise DisticlError(unknown("method", method, METHODS))
+        info = METHODS[method]
+        if info.allocator and not allocator:
+            raise DisticlError(f"{method} needs an allocator; train one with `disticl fit`")
+        if allocator and not info.allocator:
+            raise DisticlError(f"{method} uses no allocator; choose the method `learned`")
+        if info.proxy and not self._proxy:
+            raise DisticlError(f"{method} needs a proxy file of the server's own examples")
+        if not (info.clients or info.proxy or self._reader.llm):
+            raise DisticlError(f"{method} needs an LLM")
+        _check_seed(seed)
+
+
+def _home(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "disticl"
+
+
+def _load_llm(name: str | None) -> LanguageModel | None:
+    if name in (None, NO_LLM):
+        return None
+    from disticl.llm.huggingface import HuggingFaceLLM
+
+    return HuggingFaceLLM(str(name))
+
+
+def _check_texts(texts: Sequence[str]) -> None:
+    if isinstance(texts, str):
+        raise DisticlError("expected a list of texts, not one text")
+    for number, text in enumerate(texts, 1):
+        if not isinstance(text, str) or not text.strip():
+            raise DisticlError(f"text {number} is empty or not a text")
+        if text.encode(errors="replace").decode() != text:
+            raise DisticlError(f"text {number} is not valid Unicode")
+
+
+def _check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise DisticlError("the seed must be a whole number from 0")

@@ -1,0 +1,31 @@
+"""Tokens come from the environment, so that they show in no process list or shell history."""
+
+import os
+import re
+
+from disticl.errors import DisticlError
+
+_VARIABLE = "DISTICL_TOKEN"
+
+
+def checked(token: str, source: str) -> str:
+    if not re.fullmatch(r"[!-+\--~]+", token):
+        raise DisticlError(f"{source} must be a token: printable ASCII without spaces or commas")
+    return token
+
+
+def site_tokens() -> list[str]:
+    """One or several, separated by commas. Each has quotas of its own."""
+    if not os.environ.get(_VARIABLE, "").strip():
+        raise DisticlError(f"a site needs a token: export {_VARIABLE}=$(openssl rand -hex 16)")
+    return [checked(token.strip(), _VARIABLE) for token in os.environ[_VARIABLE].split(",")]
+
+
+def server_token(position: int, url: str) -> str:
+    """The token for the client at this position, from 1."""
+    for name in (f"{_VARIABLE}_{position}", _VARIABLE):
+        if token := os.environ.get(name, "").strip():
+            return checked(token, name)
+    raise DisticlError(
+        f"{url} needs a token: set {_VARIABLE}, or {_VARIABLE}_{position} for it alone"
+    )

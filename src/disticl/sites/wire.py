@@ -1,0 +1,87 @@
+"""What a site and the server say to each other.
+
+No message holds an example's id. A request can only ask for a query's nearest examples, so a site
+hands out exactly those whose distances it offers, and nobody can walk through its rows.
+"""
+
+import base64
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from disticl.arrays import Floats
+
+PROTOCOL = 1
+MOST_QUERIES = 256  # in one request
+
+Share = Literal["text", "paraphrases", "labels"]
+Kind = Literal["examples", "distances"]
+RequestId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")]
+Count = Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Greeting(Message):
+    """The part of `Info` that every version of the protocol keeps."""
+
+    protocol: int
+
+
+class Info(Greeting):
+    name: str = Field(max_length=255)
+    encoder: str = Field(max_length=1000)
+    revision: str = Field(max_length=100)
+    labels: list[Annotated[str, Field(pattern=r"\S")]] = Field(max_length=100_000)
+    share: Share
+    most_queries: int = Field(ge=1, description="How many queries fit into one request.")
+
+
+class Search(Message):
+    request_id: RequestId = Field(description="A retry repeats it, and is not billed again.")
+    revision: str | None = Field(default=None, description="Of the encoder, as `/info` gave it.")
+    queries: str = Field(description="Base64 of little-endian float32 vectors, one per budget.")
+    budgets: list[Annotated[int, Field(ge=0, le=10**6)]] = Field(
+        min_length=1, max_length=MOST_QUERIES
+    )
+
+
+class Found(Message):
+    """One row per query, nearest first. Labels and texts come with examples only."""
+
+    distances: list[list[Annotated[float, Field(ge=0, le=1e30)]]]
+    labels: list[list[str]] | None = None
+    texts: list[list[str]] | None = None
+
+
+class Bill(Message):
+    examples: Count = 0
+    distances: Count = 0
+
+
+class Audit(Message):
+    request_ids: list[RequestId] = Field(default_factory=list, max_length=1000)
+
+
+class Account(Message):
+    """What the site has billed this token in all, and for those of the requests that it knows."""
+
+    total: Bill
+    requests: dict[str, Bill]
+
+
+class Refusal(Message):
+    detail: str
+
+
+def encode_vectors(vectors: Floats) -> str:
+    return base64.b64encode(vectors.astype("<f4").tobytes()).decode()
+
+
+def decode_vectors(text: str, rows: int) -> Floats:
+    """Raises ValueError unless the text holds that many vectors."""
+    flat = np.frombuffer(base64.b64decode(text, validate=True), "<f4")
+    return flat.reshape(rows, -1).astype(np.float32)
