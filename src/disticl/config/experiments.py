@@ -28,6 +28,7 @@ def expand(study: Study) -> list[Case]:
     for name, changes in study.tasks.items():
         known = tasks[name].model_dump() if name in tasks else {}
         tasks[name] = validate(Task, known | changes, f"tasks.{name}")
+        _refuse_idle_keys(tasks[name], changes, f"tasks.{name}")
     designs: dict[str, dict[str, Any]] = {"main": {}, **study.designs}
     cases = []
     for experiment in study.experiments:
@@ -54,7 +55,7 @@ def _refuse_idle_settings(study: Study, tasks: dict[str, Task], cases: list[Case
     used = {case.dataset for case in cases}
     for name, task in tasks.items():
         in_data_dir = study.data_dir and Path(study.data_dir, name).expanduser().is_dir()
-        if not (name in used or task.train or task.hub or task.example or in_data_dir):
+        if not (name in used or task.own_files or task.hub or task.example or in_data_dir):
             others = [other for other in tasks if other != name]
             raise DisticlError(f"tasks: {unknown('data set', name, others)}")
     undefined = set(study.experiments) - set(study.designs)
@@ -65,6 +66,14 @@ def _refuse_idle_settings(study: Study, tasks: dict[str, Task], cases: list[Case
     for case in cases:
         if case.dataset not in skewed and case.task.dirichlet_alpha != Task().dirichlet_alpha:
             raise DisticlError(f"{case.dataset}: dirichlet_alpha needs `partition: dirichlet`")
+
+
+def _refuse_idle_keys(task: Task, changes: Mapping[str, Any], where: str) -> None:
+    for key in ("partition", "clients", "classes_per_client", "dirichlet_alpha"):
+        if key in changes and task.given_clients:
+            raise DisticlError(f"{where}: `{key}` has no effect, since the files name the clients")
+    if "test_share" in changes and (task.test or not task.own_files):
+        raise DisticlError(f"{where}: `test_share` has no effect, since there is a test set")
 
 
 def _cases(
@@ -88,6 +97,7 @@ def _cases(
         if dataset not in tasks:
             raise DisticlError(unknown("data set", dataset, tasks))
         task = validate(Task, tasks[dataset].model_dump() | of_task, where)
+        _refuse_idle_keys(task, of_task, where)
         if task.labels:
             check_partition(dataset, task, len(task.labels))
         cases.append(Case(experiment, setting, dataset, task, options))
@@ -96,7 +106,8 @@ def _cases(
 
 def check_partition(dataset: str, task: Task, classes: int) -> None:
     fewest = -(-classes // task.clients)
-    if task.partition == "classes" and not fewest <= task.classes_per_client <= classes:
+    dealt = task.partition == "classes" and not task.given_clients
+    if dealt and not fewest <= task.classes_per_client <= classes:
         raise DisticlError(
             f"{dataset}: impossible partition: {task.clients} clients cannot share {classes} "
             f"classes with classes_per_client {task.classes_per_client}; "

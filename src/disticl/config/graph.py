@@ -35,12 +35,19 @@ class CaseGraph:
         settings = self._of_task("text_column", "label_column") | {
             "n_classes": len(task.labels) or None,
             # Only the user's own files can spell labels out; elsewhere they are numbers.
-            "words": list(task.labels) if task.train else [],
+            "words": list(task.file_labels or task.labels) if task.own_files else [],
             "max_train": options.max_train,
             "max_words": options.max_words,
         }
+        if not task.own_files:
+            settings["label_column"] = task.label_column or "label"
+        elif not task.test:
+            settings |= self._of_task("test_share")
+        settings |= {k: v for k, v in self._of_task("client_column", "max_test").items() if v}
         places = {"source": asdict(self._source)}
-        return self._job("load", "", {}, settings, places=places, stamp=self._fingerprint)
+        # The same files may be one `train` file or one client's.
+        stamp = self._fingerprint + "-by-file" * bool(task.client_files)
+        return self._job("load", "", {}, settings, places=places, stamp=stamp)
 
     @cached_property
     def embed(self) -> Job:
@@ -58,6 +65,8 @@ class CaseGraph:
         return seed if chosen == "per_seed" else chosen
 
     def partition(self, seed: int) -> Job:
+        if self._task.given_clients:
+            return self._job("partition", "given", {"dataset": self.load}, {"partition": "given"})
         own = {"classes": ["classes_per_client"], "dirichlet": ["dirichlet_alpha"], "iid": []}
         kind = self._task.partition
         settings = self._of_task("partition", "clients", *own[kind])
@@ -66,7 +75,7 @@ class CaseGraph:
 
     def index(self, seed: int) -> Job:
         inputs = {"dataset": self.load, "vectors": self.embed, "partition": self.partition(seed)}
-        return self._job("index", self._task.partition, inputs, {})
+        return self._job("index", self.partition(seed).settings["partition"], inputs, {})
 
     @cached_property
     def pooled_search(self) -> Job:
@@ -86,7 +95,8 @@ class CaseGraph:
     def run_seed(self, method: str, seed: int) -> int:
         """The seed whose run stands for this one. It is 0 where the seed makes no difference."""
         info = METHODS[method]
-        varies = info.seeded or (info.clients and self._options.partition_seed == "per_seed")
+        dealt_anew = self._options.partition_seed == "per_seed" and not self._task.given_clients
+        varies = info.seeded or (info.clients and dealt_anew)
         return seed if varies else 0
 
     def retrieve(self, method: str) -> Job:

@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -52,9 +52,14 @@ class Task(Prompt):
     hub: str | None = None
     example: str | None = None
     train: str | None = None
+    client_files: tuple[str, ...] = ()
     test: str | None = None
+    test_share: float = Field(default=0.3, gt=0, lt=1)
+    max_test: Positive | None = None
     text_column: str | None = None
-    label_column: str = "label"
+    label_column: str | None = None
+    client_column: str | None = None
+    file_labels: tuple[str, ...] = ()
 
     partition: Literal["classes", "dirichlet", "iid"] = "classes"
     clients: Positive = 2
@@ -71,10 +76,33 @@ class Task(Prompt):
     def prompt(self) -> Prompt:
         return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
 
+    @property
+    def own_files(self) -> bool:
+        return bool(self.train or self.client_files)
+
+    @property
+    def given_clients(self) -> bool:
+        """Whether the files say who holds each row, so that nothing is dealt out."""
+        return bool(self.client_files or self.client_column)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_labels(cls, values: Any) -> Any:
+        """`labels` may map each label in the files to its word in the prompt."""
+        if isinstance(values, dict) and isinstance(labels := values.get("labels"), dict):
+            return values | {"file_labels": list(labels), "labels": list(labels.values())}
+        return values
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
-        if (self.train is None) != (self.test is None):
-            raise ValueError("give both `train` and `test` files, or neither")
+        if self.train and self.client_files:
+            raise ValueError("give `train` or `client_files`, not both")
+        for key in ("test", "client_column", "file_labels"):
+            if getattr(self, key) and not self.own_files:
+                what = "`labels` as a mapping" if key == "file_labels" else f"`{key}`"
+                raise ValueError(f"{what} needs `train` or `client_files`")
+        if self.file_labels and len(self.file_labels) != len(self.labels):
+            raise ValueError("`labels` needs one word for each of the files' labels")
         return self
 
 

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from disticl.arrays import Ints, Texts
 from disticl.storage import read_table, write_table
@@ -16,6 +18,8 @@ class Dataset:
     labels: Ints
     n_train: int
     classes: tuple[str, ...]
+    owners: Ints | None = None  # each training row's client, if the files say
+    clients: int = 0  # how many they name; some may own no row
 
     @property
     def train_labels(self) -> Ints:
@@ -27,9 +31,17 @@ class Dataset:
 
     def save(self, path: Path) -> None:
         columns = {"text": self.texts, "label": self.labels}
-        write_table(path, "dataset", columns, n_train=self.n_train, classes=self.classes)
+        notes: dict[str, Any] = {"n_train": self.n_train, "classes": self.classes}
+        if self.owners is not None:
+            columns["client"] = np.pad(self.owners, (0, len(self.test_labels)), constant_values=-1)
+            notes["clients"] = self.clients
+        write_table(path, "dataset", columns, **notes)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         columns, notes = read_table(path, "dataset")
-        return cls(columns["text"], columns["label"], notes["n_train"], tuple(notes["classes"]))
+        n_train, classes = notes["n_train"], tuple(notes["classes"])
+        owners = columns["client"][:n_train] if "client" in columns else None
+        return cls(
+            columns["text"], columns["label"], n_train, classes, owners, notes.get("clients", 0)
+        )

@@ -1,137 +1,181 @@
-"""Read a file of records: JSON Lines, CSV, TSV or Parquet."""
+"""Read a file of labelled texts, or of queries, in any of the formats."""
 
-import codecs
-import csv
-import io
-import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-from pyarrow import parquet
-
+from disticl.config.sources import check_file_type
+from disticl.data import limits
+from disticl.data.columns import Wanted, column_key
+from disticl.data.formats import delimited, records
+from disticl.data.formats.decoding import read_lines
+from disticl.data.formats.table import Table
 from disticl.data.labels import label_key, spell
-from disticl.errors import DisticlError, first_line
-
-Record = tuple[str, dict[str, Any]]  # where it stands, for messages, and its fields
-
-
-def column_key(name: object) -> str:
-    return str(name).strip().casefold()
-
-
-def read_records(path: Path, label_column: str) -> list[Record]:
-    match path.suffix.lower():
-        case ".parquet":
-            try:
-                rows = parquet.ParquetFile(path).read().to_pylist()
-            except (OSError, pa.ArrowException) as error:
-                raise DisticlError(f"{path}: not a Parquet file ({first_line(error)})") from None
-            return [(f"{path}, row {number}", row) for number, row in enumerate(rows, 1)]
-        case ".jsonl":
-            return list(_json_lines(path))
-        case _:
-            return list(_delimited(path, column_key(label_column)))
-
-
-def read_text(path: Path) -> str:
-    content = path.read_bytes()
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise DisticlError(f"{path}: not a text file in UTF-8, UTF-16 or Windows-1252")
-
-
-def _json_lines(path: Path) -> Iterator[Record]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            fields = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise DisticlError(f"{where}: not valid JSON ({error.msg})") from None
-        if not isinstance(fields, dict):
-            raise DisticlError(f"{where}: expected an object with a text and a label")
-        yield where, fields
-
-
-def _delimited(path: Path, label_column: str) -> Iterator[Record]:
-    lines = list(io.StringIO(read_text(path)))
-    start, delimiter, header = _find_header(path, lines, label_column)
-    named = [name for name in header if name]
-    if len(set(named)) < len(named):
-        raise DisticlError(f"{path}, line {start + 1}: two columns have the same name")
-    csv.field_size_limit(1 << 24)
-    body = lines[start + 1 :]
-    bare = delimiter == "\t" and not _is_quoted(body)
-    quotes = None if bare else '"'
-    reader = csv.reader(
-        body, delimiter=delimiter, quotechar=quotes, skipinitialspace=True, strict=True
-    )
-    where = f"{path}, line {start + 2}"
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells[len(header) :])):
-                raise DisticlError(
-                    f"{where}: {len(cells)} cells under {len(header)} columns; "
-                    f"put quotation marks around texts that contain {delimiter!r}"
-                )
-            if any(map(str.strip, cells)) and list(map(column_key, cells)) != header:
-                yield where, dict(zip(header, cells + [""] * len(header), strict=False))
-            where = f"{path}, line {start + 2 + reader.line_num}"
-    except csv.Error as error:
-        raise DisticlError(f"{where}: unbalanced quotation marks ({error})") from None
-
-
-def _is_quoted(lines: list[str]) -> bool:
-    """Many programs write tabs and leave quotation marks alone. Read as quoted, such a file
-    fails, or has a cell that swallowed whole rows."""
-    try:
-        rows = list(csv.reader(lines, delimiter="\t", strict=True))
-    except csv.Error:
-        return False
-    return not any("\t" in cell and "\n" in cell for row in rows for cell in row)
-
-
-def _find_header(path: Path, lines: list[str], label_column: str) -> tuple[int, str, list[str]]:
-    """The header is the first line that names the label column, so a title may stand above it."""
-    for number, line in enumerate(lines[:20]):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:65536]], delimiter=delimiter, skipinitialspace=True), [])
-            header = [column_key(cell) for cell in cells]
-            if len(header) > 1 and label_column in header:
-                return number, delimiter, header
-    raise DisticlError(
-        f"{path}: no header with a column {label_column!r}; set the task's `label_column`"
-    )
+from disticl.errors import DisticlError
 
 
 @dataclass(frozen=True)
 class LabelledFile:
+    """`texts`, `labels`, `clients` and `numbers` have an entry for each row that was kept."""
+
+    name: str
+    table: Table
     texts: list[str]
-    labels: list[str]
-    notes: list[str]
+    labels: list[str]  # one spelling for each class
+    clients: list[str]  # empty without a client column
+    numbers: list[int]
+    skipped: dict[str, list[int]]  # the rows' numbers, by cause
+
+    @property
+    def places(self) -> list[str]:
+        return [f"{self.name}, {self.table.unit} {number}" for number in self.numbers]
+
+    @property
+    def notes(self) -> list[str]:
+        """Lines to show to the file's owner. They hold no text from its rows."""
+        return self.table.columns.notes + [
+            f"{self.name}: skipped {count(len(numbers), 'row')} where {cause} "
+            f"({self.cite(numbers)})"
+            for cause, numbers in self.skipped.items()
+        ]
+
+    def cite(self, numbers: Sequence[int]) -> str:
+        listed = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
+        return f"{self.table.unit}{'s' * (len(numbers) > 1)} {listed}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def read_examples(
-    path: Path, text_column: str | None = None, label_column: str | None = None
+    path: Path,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    client_column: str | None = None,
 ) -> LabelledFile:
-    text, label = column_key(text_column or "text"), column_key(label_column or "label")
-    rows = [fields for _, fields in read_records(path, label)]
-    first: dict[str, str] = {}
-    labels = [first.setdefault(label_key(str(row[label])), spell(row[label])) for row in rows]
-    return LabelledFile([row[text].strip() for row in rows], labels, [])
+    """Columns that are not named are found by their usual names."""
+    client = {"client": client_column} if client_column else {}
+    return _read(path, Wanted(text=text_column, label=label_column, **client))
 
 
-def read_queries(path: Path, text_column: str | None = None) -> list[str]:
-    if path.suffix.lower() == ".txt":
-        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-    return read_examples(path, text_column).texts
+def read_queries(
+    path: Path, text_column: str | None = None, warn: Callable[[str], None] = lambda _: None
+) -> list[str]:
+    """The texts of a table, which needs no labels, or the lines of a `.txt` file."""
+    if path.suffix.lower() != ".txt" or text_column:
+        file = _read(path, Wanted(text=text_column))
+        for note in file.notes:
+            warn(note)
+        return file.texts
+    with _opening(path):
+        return [line.strip() for line in read_lines(path)[0] if line.strip()]
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        if path.is_dir():
+            raise DisticlError(f"{path} is a folder; name the files in it")
+        limits.check_size(path, path.stat().st_size)
+        yield
+    except FileNotFoundError:
+        raise DisticlError(f"file not found: {path}") from None
+    except OSError as error:
+        raise DisticlError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read(path: Path, wanted: Wanted) -> LabelledFile:
+    with _opening(path):
+        check_file_type(path)
+        match path.suffix.lower():
+            case ".parquet":
+                from disticl.data.formats import parquet  # slow to import, like xlsx
+
+                table = parquet.read(path, wanted)
+            case ".xlsx":
+                from disticl.data.formats import xlsx
+
+                table = xlsx.read(path, wanted)
+            case ".json" | ".jsonl" | ".ndjson":
+                table = records.read(path, wanted)
+            case _:
+                table = delimited.read(path, wanted)
+        return collect(str(path), table)
+
+
+class _Names:
+    """Gives all spellings of a label, or of a client, the first one."""
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._seen: dict[str, str] = {}
+        self._by_key: dict[str, str] = {}
+
+    def first(self, name: str, where: str) -> str:
+        if name not in self._seen:
+            advice = f"is that the column of {self._role}s?"
+            if len(name) > limits.MAX_NAME_CHARACTERS:
+                raise DisticlError(
+                    f"{where}: the {self._role} is longer than the limit of "
+                    f"{limits.MAX_NAME_CHARACTERS} characters; {advice}"
+                )
+            self._seen[name] = self._by_key.setdefault(label_key(name), spell(name))
+            if len(self._by_key) > limits.MAX_NAMES:
+                raise DisticlError(
+                    f"{where}: more than the limit of {limits.MAX_NAMES:,} different "
+                    f"{self._role}s; {advice}"
+                )
+        return self._seen[name]
+
+
+def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
+    """Check the cells, and keep the rows that have all of theirs."""
+    roles, header = table.columns.positions, table.columns.header
+    titles = [column_key(header[position]) for position in roles.values()]
+    names = {role: _Names(role) for role in roles if role != "text"}
+    kept: dict[str, list[str]] = defaultdict(list)
+    skipped: dict[str, list[int]] = defaultdict(list)
+    numbers, size = [], 0
+    for number, cells in table.rows:
+        where = f"{name}, {table.unit} {number}"
+        row = {role: _as_text(cell, role, where) for role, cell in zip(roles, cells, strict=True)}
+        size += len(row["text"])
+        if limited and size > limits.MAX_BYTES:
+            limits.check_size(Path(name), size, unpacked=True)
+        if not all(row.values()):
+            empty = next(role for role, value in row.items() if not value)
+            skipped[f"the {empty} is empty"].append(number)
+        elif names and _repeats(list(row.values()), titles):
+            skipped["the header is repeated"].append(number)
+        else:
+            numbers.append(number)
+            for role, value in row.items():
+                kept[role].append(names[role].first(value, where) if role in names else value)
+    if skipped and not numbers:
+        cause, rows = next(iter(skipped.items()))
+        raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
+    found = Table(table.form, table.unit, table.columns)
+    return LabelledFile(
+        name, found, kept["text"], kept["label"], kept["client"], numbers, dict(skipped)
+    )
+
+
+def _repeats(cells: list[str], titles: list[str]) -> bool:
+    return len(cells[0]) < len(titles[0]) + 5 and list(map(column_key, cells)) == titles
+
+
+def _as_text(cell: object, role: str, where: str) -> str:
+    if isinstance(cell, list | dict | bytes):
+        raise DisticlError(f"{where}: the {role} is neither a text nor a number")
+    if cell is None or cell != cell:
+        return ""
+    text = str(cell).strip()
+    if len(text) > limits.MAX_ROW_CHARACTERS:
+        raise limits.too_long(where)
+    if text.isascii():
+        return text
+    text = text.encode(errors="replace").decode()  # half an emoji is not text
+    return text if role == "text" or spell(text) else ""

@@ -1,56 +1,94 @@
 """Load a task's data from the hub or from files, check them, and cut them to size."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from disticl.arrays import Ints
 from disticl.config.sources import Source
+from disticl.data import limits
+from disticl.data.cautions import cautions
+from disticl.data.columns import Wanted
 from disticl.data.dataset import Dataset
-from disticl.data.files import Record, column_key, read_records, read_text
-from disticl.data.labels import number_labels, spell
+from disticl.data.files import LabelledFile, collect, count, read_examples
+from disticl.data.formats.decoding import read_lines
+from disticl.data.formats.records import as_table
+from disticl.data.holdout import hold_out
+from disticl.data.labels import class_names, label_key, number_labels
 from disticl.data.splits import stratified_order
 from disticl.errors import DisticlError, first_line
-
-_TEXT_COLUMNS = ("text", "sentence")
 
 
 def load_dataset(
     source: Source,
     text_column: str | None = None,
-    label_column: str = "label",
+    label_column: str | None = None,
     n_classes: int | None = None,
     words: Sequence[str] = (),
     max_train: int | None = None,
     max_words: int | None = None,
+    client_column: str | None = None,
+    test_share: float = 0.3,
+    max_test: int | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Dataset:
     """`words` are the labels as the files may spell them, `n_classes` how many to expect."""
-    if source.hub:
-        train, test = _from_hub(source.hub)
-    else:
-        train, test = (
-            read_records(Path(str(p)), label_column) for p in (source.train, source.test)
-        )
-    for records, name in ((train, source.train), (test, source.test)):
-        if not records:
-            raise DisticlError(f"{name or source.hub}: no rows")
+    sites, test = _read(source, text_column, label_column, client_column)
+    files = [*sites, *filter(None, [test])]
+    for note in cautions(sites, test) if source.own else ():
+        warn(note)
+    origin, n_sites = ", ".join(s.name for s in sites), sum(len(s.texts) for s in sites)
+    if not n_sites or (test and not test.texts):
+        raise DisticlError(f"{test.name if test and n_sites else origin}: no rows")
 
-    records = train + test
-    text_columns = (text_column,) if text_column else _TEXT_COLUMNS
-    texts = [_cut(_field(record, text_columns, "text"), max_words) for record in records]
-    spelled = [spell(_field(record, (label_column,), "label")) for record in records]
-    names = words or _class_names(source, n_classes)
-    labels, classes = number_labels(spelled, [where for where, _ in records], len(train), names)
+    texts = [text for file in files for text in file.texts]
+    labels, classes = number_labels(
+        [label for file in files for label in file.labels],
+        [place for file in files for place in file.places],
+        n_sites,
+        words or _class_names(source, n_classes),
+    )
     if len(classes) < 2:
-        raise DisticlError(f"{source.train or source.hub}: every row has the label {classes[0]!r}")
+        raise DisticlError(f"{origin}: every row has the label {classes[0]!r}")
+    if len(classes) > limits.MAX_NAMES:
+        raise DisticlError(f"{origin}: more than the limit of {limits.MAX_NAMES:,} labels in all")
 
-    kept = np.sort(stratified_order(labels[: len(train)])[:max_train])
-    rows = np.concatenate([kept, np.arange(len(train), len(records))])
-    return Dataset(np.array(texts, dtype=object)[rows], labels[rows], len(kept), classes)
+    train, held = np.arange(n_sites), np.arange(n_sites, len(texts))
+    if not test:
+        train, held = hold_out(texts, labels, test_share)
+        if len(held) < 2:
+            raise DisticlError(f"{origin}: too few different texts to hold out test rows")
+        if copies := n_sites - len(train) - len(held):
+            warn(f"left out {count(copies, 'row')} with the same text as a held-out test row")
+    train, held = _sample(train, labels, max_train), _sample(held, labels, max_test)
+    rows = np.concatenate([train, held])
+    kept = np.array([_cut(texts[row], max_words) for row in rows], dtype=object)
+    if not (client_column or source.client_files):
+        return Dataset(kept, labels[rows], len(train), classes)
+    owners, clients = _owners(sites, bool(client_column))
+    return Dataset(kept, labels[rows], len(train), classes, owners[train], clients)
 
 
-def _from_hub(name: str) -> tuple[list[Record], list[Record]]:
+def _read(
+    source: Source, text_column: str | None, label_column: str | None, client_column: str | None
+) -> tuple[list[LabelledFile], LabelledFile | None]:
+    test: LabelledFile | None
+    if source.hub:
+        *sites, test = _from_hub(source.hub, Wanted(text=text_column, label=label_column))
+    else:
+        names = source.client_files or [str(source.train)]
+        sites = [read_examples(Path(n), text_column, label_column, client_column) for n in names]
+        test = read_examples(Path(source.test), text_column, label_column) if source.test else None
+    # A published data set with gaps is damaged, and would no longer give the published results.
+    for file in [] if source.own else [*sites, *filter(None, [test])]:
+        for cause, numbers in file.skipped.items():
+            raise DisticlError(f"{file.name}, {file.cite(numbers[:1])}: {cause}")
+    return sites, test
+
+
+def _from_hub(name: str, wanted: Wanted) -> list[LabelledFile]:
     import datasets  # slow to import, and files do not need it
 
     datasets.disable_progress_bars()
@@ -63,28 +101,25 @@ def _from_hub(name: str) -> tuple[list[Record], list[Record]]:
         ) from None
     if not {"train", "test"} <= set(splits):
         raise DisticlError(f"{name} needs the splits train and test, and has: {', '.join(splits)}")
-    train, test = (
-        [(f"{name}, {split} row {n}", row) for n, row in enumerate(splits[split].to_list(), 1)]
+    tables = [
+        as_table(name, "hub", f"{split} row", list(enumerate(splits[split].to_list(), 1)), wanted)
         for split in ("train", "test")
-    )
-    return train, test
+    ]
+    return [collect(name, table, limited=False) for table in tables]
 
 
-def _field(record: Record, columns: Sequence[str], kind: str) -> str:
-    where, fields = record
-    by_key = {column_key(name): value for name, value in fields.items()}
-    for column in columns:
-        if column_key(column) in by_key:
-            value = by_key[column_key(column)]
-            if isinstance(value, list | dict | bytes):
-                raise DisticlError(f"{where}: the {kind} is neither a text nor a number")
-            if value is None or value != value or not str(value).strip():
-                raise DisticlError(f"{where}: the {kind} is empty")
-            return str(value).strip().encode(errors="replace").decode()  # half an emoji is not text
-    raise DisticlError(
-        f"{where}: no column {' or '.join(map(repr, columns))}; "
-        f"set the task's `{kind}_column` to one of: {', '.join(map(str, fields))}"
-    )
+def _owners(sites: Sequence[LabelledFile], by_column: bool) -> tuple[Ints, int]:
+    """The client of every row, and how many clients there are."""
+    if not by_column:
+        return np.repeat(np.arange(len(sites)), [len(site.texts) for site in sites]), len(sites)
+    names = [name for site in sites for name in site.clients]
+    numbers = {label_key(name): number for number, name in enumerate(class_names(names))}
+    by_name = {name: numbers[label_key(name)] for name in set(names)}
+    return np.array([by_name[name] for name in names], np.int64), len(numbers)
+
+
+def _sample(rows: Ints, labels: Ints, most: int | None) -> Ints:
+    return rows[np.sort(stratified_order(labels[rows])[:most])]
 
 
 def _cut(text: str, max_words: int | None) -> str:
@@ -95,7 +130,7 @@ def _cut(text: str, max_words: int | None) -> str:
 def _class_names(source: Source, n_classes: int | None) -> list[str]:
     if not source.classes:
         return [str(number) for number in range(n_classes or 0)]
-    names = [line.strip() for line in read_text(Path(source.classes)).split("\n") if line.strip()]
+    names = [line.strip() for line in read_lines(Path(source.classes))[0] if line.strip()]
     if n_classes not in (None, len(names)):
         raise DisticlError(
             f"{source.classes} has {len(names)} classes and the task's `labels` has {n_classes}"

@@ -11,13 +11,16 @@ def run(
     out: Path,
     dataset: Path,
     partition: str,
-    clients: int,
-    seed: int,
+    clients: int = 1,
+    seed: int = 0,
     classes_per_client: int = 1,
     dirichlet_alpha: float = 1.0,
 ) -> None:
-    labels = Dataset.load(dataset).train_labels
+    data = Dataset.load(dataset)
+    labels = data.train_labels
     match partition:
+        case "given":
+            owners, clients = data.owners, data.clients
         case "classes":
             owners = partitions.by_classes(labels, clients, classes_per_client, seed)
         case "dirichlet":

@@ -1,5 +1,6 @@
 """Find, before the first job, the faults that only the data or the hub can show."""
 
+import sys
 from pathlib import Path
 
 from disticl.config.experiments import check_partition
@@ -10,7 +11,7 @@ from disticl.data.dataset import Dataset
 from disticl.data.hub import fetch_model, model_config
 from disticl.data.loading import load_dataset
 from disticl.data.splits import pool_size
-from disticl.errors import DisticlError
+from disticl.errors import DisticlError, printable
 from disticl.stages.download_model import pinned_revision
 
 
@@ -22,10 +23,11 @@ def check(plan: Plan) -> None:
 def check_data(plan: Plan) -> dict[str, Dataset]:
     """Returns the data sets that it read, by the path of their `load` job."""
     datasets: dict[str, Dataset] = {}
+    shown: set[str] = set()  # several settings may read the same files
     for graph in plan.graphs:
         case, path = graph.case, graph.load.path
         if path not in datasets:
-            datasets[path] = _read(graph.load)
+            datasets[path] = _read(graph.load, shown)
         check_partition(case.dataset, case.task, len(datasets[path].classes))
         try:
             pool_size(len(datasets[path].test_labels), case.task.proxy_size)
@@ -34,10 +36,17 @@ def check_data(plan: Plan) -> dict[str, Dataset]:
     return datasets
 
 
-def _read(job: Job) -> Dataset:
-    if Path(job.path).exists():
+def _read(job: Job, shown: set[str]) -> Dataset:
+    def warn(note: str) -> None:
+        if note not in shown:
+            print(f"Warning: {printable(note)}", file=sys.stderr)
+        shown.add(note)
+
+    source = Source(**job.places["source"])
+    # The user's own files are read again, so that every run shows their warnings.
+    if Path(job.path).exists() and not source.own:
         return Dataset.load(Path(job.path))
-    return load_dataset(Source(**job.places["source"]), **job.settings)
+    return load_dataset(source, **job.settings, warn=warn)
 
 
 def check_models(plan: Plan) -> None:

@@ -1,0 +1,51 @@
+"""The commands for a team's own files."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from disticl.config.names import NO_LLM
+from disticl.errors import printable
+
+TextColumn = Annotated[str | None, Option(help="The column of texts, if it is not found.")]
+LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.")]
+ClientColumn = Annotated[str | None, Option(help="In one file for all sites: the column of sites.")]
+
+
+def init(
+    files: Annotated[
+        list[Path], Argument(metavar="SITE_FILE...", help="Labelled texts, one file per site.")
+    ],
+    test: Annotated[Path | None, Option(help="Test rows; without it some are held out.")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    client_column: ClientColumn = None,
+    llm: Annotated[str, Option(help="A causal model; with none the examples vote.")] = NO_LLM,
+    out: Annotated[Path, Option(help="Where to write the study.")] = Path("study.yaml"),
+    force: Annotated[bool, Option("--force", help="Overwrite it if it exists.")] = False,
+) -> None:
+    """Write a study that shows what sharing examples buys your sites."""
+    from disticl.data.proposal import write_study
+
+    proposal = write_study(out, files, test, text_column, label_column, client_column, llm, force)
+    for note in proposal.notes:
+        echo(f"Warning: {printable(note)}", err=True)
+    for line in proposal.summary:
+        echo(printable(line))
+
+
+def inspect(
+    file: Annotated[Path, Argument(help="A file of labelled texts.")],
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    client_column: ClientColumn = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show how a file is read: its columns, labels and skipped rows."""
+    import json
+
+    from disticl.data.inspection import describe, inspect_file
+
+    facts = inspect_file(file, text_column, label_column, client_column)
+    echo(json.dumps(facts) if as_json else describe(facts))

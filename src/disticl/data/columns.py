@@ -1,0 +1,90 @@
+"""Find the header, and in it the columns of texts, labels and clients."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from disticl.data.labels import label_key
+from disticl.errors import DisticlError
+
+USUAL = {
+    "text": (
+        *("text", "sentence", "content", "body", "message", "review", "comment", "description"),
+        *("document", "tweet", "utterance", "question", "query", "input", "review text"),
+    ),
+    "label": (
+        *("label", "category", "class", "target", "topic", "intent", "sentiment", "tag"),
+        *("labels", "label text", "label name", "rating"),
+    ),
+    "client": ("client", "site", "client id", "site id", "branch", "hospital"),
+}
+_PREFERRED = ("text", "sentence", "label")  # beside another usual name, these are not in doubt
+HEADER_ROWS = 50  # how far down a header may stand
+
+
+def column_key(name: object) -> str:
+    return re.sub(r"[\s_-]+", " ", label_key(str(name)[:500]))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A header, and for each role the position of its column."""
+
+    header: list[str]
+    positions: dict[str, int]
+    notes: list[str]
+
+
+class Wanted:
+    """The roles to read, each with its column's name, or None for any usual name."""
+
+    def __init__(self, **roles: str | None) -> None:
+        self._given = roles
+        self._keys = {r: (column_key(name),) if name else USUAL[r] for r, name in roles.items()}
+
+    def roles_in(self, cells: Sequence[object]) -> int:
+        keys = {column_key(cell) for cell in cells if cell is not None}
+        return sum(not keys.isdisjoint(names) for names in self._keys.values())
+
+    def is_header(self, cells: Sequence[object]) -> bool:
+        return self.roles_in(cells) == len(self._keys)
+
+    def choose_header(self, rows: Sequence[Sequence[object]]) -> int:
+        """The first row that names every role, or else the likeliest, for `find` to refuse."""
+        widths = [sum(bool(str(cell or "").strip()) for cell in row) for row in rows]
+        for number, row in enumerate(rows):
+            if self.is_header(row):
+                # A lone cell such as "Review" is a title if a wider header follows at once.
+                after = next((n for n in range(number + 1, len(rows)) if widths[n]), number)
+                title = widths[number] == 1 < widths[after] and self.is_header(rows[after])
+                return after if title else number
+        return max(range(len(rows)), key=lambda n: (self.roles_in(rows[n]), min(widths[n], 2)))
+
+    def find(self, cells: Sequence[object], where: str) -> Columns:
+        header = ["" if cell is None else str(cell).strip() for cell in cells]
+        keys = [column_key(name) for name in header]
+        taken = {column_key(name) for name in self._given.values() if name}
+        positions, notes = {}, []
+        for role, given in self._given.items():
+            option = f"--{role}-column or the task's `{role}_column`"
+            found = [key for key in self._keys[role] if key in keys and (given or key not in taken)]
+            if not found:
+                what = repr(given) if given else f"of {role}s, such as {USUAL[role][0]!r}"
+                listed = ", ".join([name[:40] for name in header if name][:30])
+                raise DisticlError(
+                    f"{where}: no header with a column {what}; set {option} to one of: {listed}"
+                )
+            names = [repr(header[keys.index(key)]) for key in found]
+            if len(found) > 1 and found[0] not in _PREFERRED:
+                raise DisticlError(
+                    f"{where}: the {role}s could be in {' or '.join(names)}; set {option}"
+                )
+            if keys.count(found[0]) > 1:
+                raise DisticlError(f"{where}: two columns are called {names[0]}; rename one")
+            if len(found) > 1:
+                others = " or ".join(names[1:])
+                notes.append(f"{where}: took the {role}s from {names[0]}, not {others} ({option})")
+            positions[role] = keys.index(found[0])
+        if len(set(positions.values())) < len(positions):
+            raise DisticlError(f"{where}: {' and '.join(positions)} need a column each")
+        return Columns(header, positions, notes)

@@ -1,0 +1,103 @@
+"""CSV and TSV, with whichever separator the header uses."""
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from disticl.data import limits
+from disticl.data.columns import HEADER_ROWS, Columns, Wanted
+from disticl.data.formats.decoding import read_lines
+from disticl.data.formats.table import Row, Table, pick
+from disticl.errors import DisticlError
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_NONE = "\0"  # for one column, whose texts may hold any separator; no text file has this one
+
+
+def read(path: Path, wanted: Wanted) -> Table:
+    lines, encoding = read_lines(path)
+    first = next((n for n, line in enumerate(lines) if line.strip()), None)
+    if first is None:
+        raise DisticlError(f"{path}: the file is empty; it needs a header such as text,label")
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_CHARACTERS))
+    top = [_split(line, wanted) for line in lines[first : first + HEADER_ROWS]]
+    chosen = wanted.choose_header([cells for _, cells in top])
+    (separator, header), start = top[chosen], first + chosen + 1
+    columns = wanted.find(header, f"{path}, line {start}")
+    form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, header on line {start}"
+    body = [line + "\n" for line in lines[start:]]
+    return Table(form, "line", columns, _rows(path, body, start, separator, columns))
+
+
+def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
+    """A line as a header: split at the separator that reveals the most."""
+    splits = [
+        (separator, next(csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True)))
+        for separator in _SEPARATORS
+    ]
+    separator, cells = max(splits, key=lambda s: (wanted.roles_in(s[1]), len(s[1])))
+    return separator if len(cells) > 1 else _NONE, cells
+
+
+def _rows(
+    path: Path, body: list[str], start: int, separator: str, columns: Columns
+) -> Iterator[Row]:
+    width = len(columns.header)
+    bare = separator in ("\t", _NONE) and not _is_quoted(body, separator, columns)
+    if not bare:
+        body = _close_up(body, separator)
+    reader = csv.reader(
+        body,
+        delimiter=separator,
+        quotechar=None if bare else '"',
+        skipinitialspace=True,
+        strict=True,
+    )
+    number = start + 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells[width:])):
+                raise DisticlError(
+                    f"{path}, line {number}: {len(cells)} cells under {width} columns; "
+                    f"put quotation marks around texts that contain {separator!r}"
+                )
+            if any(map(str.strip, cells)):
+                yield number, pick(cells, columns)
+            number = start + 1 + reader.line_num
+    except csv.Error as error:
+        raise DisticlError(f"{path}, line {number}: unbalanced quotation marks ({error})") from None
+
+
+def _parses(lines: list[str], separator: str) -> bool:
+    try:
+        for _ in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            pass
+    except csv.Error:
+        return False
+    return True
+
+
+def _close_up(lines: list[str], separator: str) -> list[str]:
+    """Drop the spaces that people type after a closing quotation mark, which `csv` refuses."""
+    if _parses(lines, separator):
+        return lines
+    end = re.escape(separator)
+    quoted = re.compile(rf'((?:^|(?<={end})) *+"(?:[^"]|"")*+") *(?={end}|$)', re.MULTILINE)
+    return [line + "\n" for line in quoted.sub(r"\1", "".join(lines)).split("\n")]
+
+
+def _is_quoted(lines: list[str], separator: str, columns: Columns) -> bool:
+    """Many programs write tabs and leave quotation marks alone. Read as quoted, such a file
+    fails, or has a cell that swallowed whole rows, and so their labels."""
+    if any(line.rstrip().count(separator) >= len(columns.header) for line in lines):
+        return True
+    closed = _close_up(lines, separator)
+    if not _parses(closed, separator):
+        return False
+    rows = list(csv.reader(closed, delimiter=separator, skipinitialspace=True))
+    suspects = [cell for row in rows for cell in row if separator in cell and "\n" in cell]
+    if (position := columns.positions.get("label")) is None:
+        return not suspects
+    labels = {row[position] for row in rows if len(row) > position} - {""}
+    return all(labels.isdisjoint(re.split("[\t\n]", cell)) for cell in suspects)

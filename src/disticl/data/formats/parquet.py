@@ -1,0 +1,55 @@
+"""Parquet. Only the wanted columns are unpacked."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from disticl.data import limits
+from disticl.data.columns import Wanted
+from disticl.data.formats.table import Row, Table
+from disticl.errors import DisticlError, first_line
+
+_BATCH = 1024
+
+
+def read(path: Path, wanted: Wanted) -> Table:
+    try:
+        with parquet.ParquetFile(path) as file:
+            schema, metadata = file.schema_arrow, file.metadata
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise _damaged(path, error) from None
+    columns = wanted.find(schema.names, str(path))
+    fields = [schema.field(position) for position in columns.positions.values()]
+    for field in fields:
+        if pa.types.is_nested(field.type):
+            raise DisticlError(f"{path}: column {field.name!r} holds neither texts nor numbers")
+    names = [field.name for field in fields]
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    size = sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in names)
+    limits.check_size(path, size, unpacked=True)
+    limits.check_rows(path, metadata.num_rows)
+    # A repeated text takes no room in the file. Left as codes, it takes none in memory either.
+    plain = {c.path_in_schema for c in chunks if not c.has_dictionary_page}
+    return Table("Parquet", "row", columns, _rows(path, names, list(set(names) - plain)))
+
+
+def _rows(path: Path, names: list[str], coded: list[str]) -> Iterator[Row]:
+    try:
+        with parquet.ParquetFile(path, read_dictionary=coded) as file:
+            batches = file.iter_batches(_BATCH, columns=names, use_threads=False)
+            yield from enumerate((row for batch in batches for row in _cells(batch, names)), 1)
+    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise _damaged(path, error) from None
+
+
+def _cells(batch: Any, names: list[str]) -> Iterator[tuple[object, ...]]:
+    """One row at a time, so that the limits see each before the next is unpacked."""
+    return zip(*((cell.as_py() for cell in batch.column(name)) for name in names), strict=True)
+
+
+def _damaged(path: Path, error: Exception) -> DisticlError:
+    return DisticlError(f"{path}: not a Parquet file ({first_line(error)})")

@@ -1,0 +1,95 @@
+"""JSON Lines and JSON, whose rows are objects."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from disticl.data import limits
+from disticl.data.columns import Wanted, column_key
+from disticl.data.formats.decoding import read_text, split_lines
+from disticl.data.formats.table import NO_COLUMNS, Row, Table
+from disticl.errors import DisticlError
+
+Record = tuple[int, Any]
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)  # numbers stay as they are written
+
+
+def read(path: Path, wanted: Wanted) -> Table:
+    """Either suffix is used for either layout, so the content decides."""
+    text, encoding = read_text(path)
+    content = text.strip()
+    first, _, rest = content.partition("\n")
+    by_line = first.rstrip().endswith("}") and first[0] == "{" and bool(rest)
+    if by_line or not content or (path.suffix.lower() != ".json" and content[0] != "["):
+        lines = enumerate(split_lines(path, text), 1)
+        records = [(n, _parse(path, line, n)) for n, line in lines if line.strip()]
+        return as_table(str(path), f"{encoding} JSON Lines", "line", records, wanted)
+    rows = _rows_of(path, _parse(path, text, 1), wanted)
+    limits.check_rows(path, len(rows))
+    return as_table(str(path), f"{encoding} JSON", "row", list(enumerate(rows, 1)), wanted)
+
+
+def as_table(name: str, form: str, unit: str, records: Sequence[Record], wanted: Wanted) -> Table:
+    key = cache(column_key)
+    header: dict[str, str] = {}
+    for number, fields in records:
+        if not isinstance(fields, dict | None):
+            raise DisticlError(f"{name}, {unit} {number}: expected an object of named fields")
+        for field in fields or ():
+            header.setdefault(key(field), field)
+    if not header:
+        return Table(form, unit, NO_COLUMNS)
+    columns = wanted.find(list(header.values()), f"{name}, {unit} {records[0][0]}")
+    keys = [key(columns.header[position]) for position in columns.positions.values()]
+
+    def rows() -> Iterator[Row]:
+        for number, fields in records:
+            if fields and any(value not in (None, "") for value in fields.values()):
+                found = [[v for field, v in fields.items() if key(field) == k] for k in keys]
+                if any(len(values) > 1 for values in found):
+                    raise DisticlError(f"{name}, {unit} {number}: two fields have the same name")
+                yield number, [values[0] if values else None for values in found]
+
+    return Table(form, unit, columns, rows())
+
+
+def _parse(path: Path, text: str, line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        where = f"{path}, line {line + error.lineno - 1}"
+        raise DisticlError(f"{where}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise DisticlError(f"{path}, line {line}: the JSON is nested too deeply") from None
+
+
+def _rows_of(path: Path, document: Any, wanted: Wanted) -> list[Any]:
+    """A list of objects, bare or under one key, or one of the layouts that pandas writes."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise DisticlError(f"{path}: expected a list of objects, one for each row")
+    values = list(document.values())
+    if wanted.is_header(list(document)):
+        if all(isinstance(column, dict) for column in values):
+            index = dict.fromkeys(row for column in values for row in column)
+            return [{name: column.get(row) for name, column in document.items()} for row in index]
+        if all(isinstance(column, list) for column in values):
+            if len(set(map(len, values))) > 1:
+                raise DisticlError(f"{path}: the columns differ in length")
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+        return [document]
+    names, data = document.get("columns"), document.get("data")
+    if isinstance(names, list) and _all(data, list):
+        return [dict(zip(map(str, names), row, strict=False)) for row in document["data"]]
+    lists = [name for name, value in document.items() if value and _all(value, dict)]
+    if len(lists) > 1:
+        raise DisticlError(f"{path}: the rows could be under {' or '.join(map(repr, lists[:9]))}")
+    return list(document[lists[0]]) if lists else values if _all(values, dict) else [document]
+
+
+def _all(values: object, kind: type) -> bool:
+    return isinstance(values, list) and all(isinstance(value, kind) for value in values)
