@@ -19,7 +19,7 @@ from disticl.data.loading import load_dataset
 from disticl.data.splits import pool_size
 from disticl.errors import DisticlError
 
-_TOKENS = 400_000  # about two minutes of the default encoder on two cores
+_TOKENS = 200_000  # about two minutes of the default encoder on one core
 _ENCODER_TOKENS = 256  # where it cuts a text
 _LISTED_LABELS = 30
 
