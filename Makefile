@@ -3,7 +3,7 @@ CORES ?= 2
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test test-cluster test-wheel lint install bench-retrieval bench-precision
+.PHONY: run test test-cluster test-wheel lint install bench-retrieval bench-precision bench-sites
 
 run: $(READY)
 	$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
@@ -39,5 +39,8 @@ bench-retrieval: $(READY)
 
 bench-precision: $(READY)
 	$(BIN)/python -m benchmarks.precision --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+bench-sites: $(READY)
+	$(BIN)/python -m benchmarks.sites --data-dir $(DATA_DIR)
 
 include benchmarks/peers.mk

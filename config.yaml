@@ -33,6 +33,7 @@ conda_env: cpu              # or gpu: the file in envs/ that `--sdm conda` uses
 # Change a built-in task or define one:
 #   subj: {k: 8, delta: 2, buffer: 0}
 #   tickets: {train: train.csv, test: test.csv, clients: 3, classes_per_client: 2}
+#   branches: {client_files: [north.csv, south.xlsx]}
 tasks: {}
 
 # Define an experiment, and name it under `experiments` to run it:

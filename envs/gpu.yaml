@@ -12,6 +12,7 @@ dependencies:
       - huggingface_hub==2.8.0
       - matplotlib==3.11.2
       - numpy==2.4.6
+      - openpyxl==3.1.5
       - pandas==3.1.2
       - protobuf==7.37.1
       - pyarrow==27.0.0

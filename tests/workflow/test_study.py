@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import yaml
+from typer.testing import CliRunner
 
+from disticl.cli import app
 from disticl.config.names import PAPER_METHODS
 from disticl.storage import read_arrays, read_table
 
@@ -128,3 +131,16 @@ def test_a_skipped_llm_is_not_fetched_and_its_cells_say_so(finished):
     table = pd.read_csv(finished.folder / "results/skipping/tables/main_accuracy.csv")
     voted = 100 * metrics(finished).query("method == 'uniform'")["accuracy"].mean()
     assert table["Help desk"].tolist() == [f"{voted:.2f} ± 0.00", "not run"]
+
+
+def test_the_study_that_init_proposes_runs(finished, root):
+    sites = sorted(root.glob("examples/helpdesk/sites/*.csv"))
+    path, test = finished.folder / "own.yaml", root / "examples/helpdesk/sites-test.csv"
+    CliRunner().invoke(app, list(map(str, ["init", *sites, "--test", test, "--out", path])))
+    study = yaml.safe_load(path.read_text()) | {"study": "own", "seeds": [0]}
+    finished.run(study | {"methods": ["singleton", "infinite", "two_phase"]}, "aggregate")
+    table = pd.read_csv(finished.folder / "results/own/metrics.csv", index_col="method")
+    alone, pooled, two_phase = table["accuracy"]
+    assert alone < pooled == two_phase
+    assert table["recall"].tolist() == [0.25, 1, 1]
+    assert (table["examples_sent"] / table["k"]).tolist() == [1, 4, 1]

@@ -1,11 +1,15 @@
 """The `disticl` command. Each command imports what it needs, so that help comes at once."""
 
+import os
+from collections.abc import Callable
+from functools import wraps
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from disticl.errors import DisticlError
+from disticl.cli import files, server, site, studies
+from disticl.errors import DisticlError, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -24,34 +28,22 @@ def main(
     ] = False,
 ) -> None:
     """In-context learning when labelled examples sit with many clients and cannot be pooled."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TQDM_DELAY", "5")
 
 
-@app.command(context_settings={"ignore_unknown_options": True})
-def run(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[STUDY] [SNAKEMAKE OPTIONS]",
-            help="A YAML file or a bundled study (quick, cpu, paper, retrieval), by default "
-            "quick; then options for Snakemake, such as --profile slurm or --config KEY=VALUE.",
-        ),
-    ] = None,
-    cores: Annotated[str | None, typer.Option(help="Cores to use; by default all.")] = None,
-    plan: Annotated[
-        bool, typer.Option("--plan", help="Run nothing; estimate jobs, tokens and time.")
-    ] = False,
-) -> None:
-    """Run a study, writing to results/ in this folder."""
-    from disticl.cli.running import Invocation
+def _add(command: Callable[..., None], **settings: Any) -> None:
+    @wraps(command)
+    def with_one_line_errors(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except DisticlError as error:
+            typer.echo(f"Error: {printable(str(error))}", err=True)
+            raise typer.Exit(1) from None
 
-    try:
-        invocation = Invocation(arguments or [], cores)
-        if plan:
-            typer.echo(invocation.estimate())
-            return
-        if code := invocation.run():
-            raise typer.Exit(code)
-        typer.echo(invocation.table())
-    except DisticlError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
+    app.command(**settings)(with_one_line_errors)
+
+
+_add(studies.run, context_settings={"ignore_unknown_options": True})
+for _command in (files.init, files.inspect, site.serve, server.ask, server.fit, server.ledger):
+    _add(_command)

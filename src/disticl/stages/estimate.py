@@ -62,7 +62,8 @@ def _prompts(graph: CaseGraph, data: Dataset, method: str) -> tuple[int, float]:
     task, info = graph.case.task, METHODS[method]
     settings = graph.pooled_search.settings
     queries = len(query_rows(data.test_labels, settings["largest_proxy"], settings["max_queries"]))
-    runs = len(graph.retrieve(method).settings["seeds"]) * (task.clients if info.each_client else 1)
+    clients = data.clients or task.clients
+    runs = len(graph.retrieve(method).settings["seeds"]) * (clients if info.each_client else 1)
     shots = task.k if info.clients or info.proxy else 0
     wording = task.prompt.model_copy(update={"labels": task.labels or data.classes})
     frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")

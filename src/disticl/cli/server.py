@@ -1,0 +1,155 @@
+"""The commands that the server runs against its sites."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, echo
+
+import disticl
+from disticl.cli.files import TextColumn
+from disticl.cli.site import EncoderName
+from disticl.config.names import DEFAULT_ENCODER
+from disticl.errors import DisticlError, printable
+
+if TYPE_CHECKING:
+    from disticl.federation.reading import Answer
+
+Clients = Annotated[list[str], Option("--client", help="A file or a site's URL; repeat for each.")]
+K = Annotated[int, Option("--k", help="Examples behind an answer.")]
+Seed = Annotated[int, Option(help="For whatever is drawn at random.")]
+Timeout = Annotated[float, Option(help="Seconds to wait for a site in each round.")]
+CaFile = Annotated[Path | None, Option(help="PEM certificates to trust for HTTPS sites.")]
+LedgerPath = Annotated[
+    Path | None, Option("--ledger", help="By default ~/.local/state/disticl/ledger.sqlite.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+
+
+def ask(
+    clients: Clients,
+    text: Annotated[str | None, Argument(help="The text to classify.")] = None,
+    file: Annotated[Path | None, Option(help="Or a file of texts: a table, or .txt.")] = None,
+    k: K = 8,
+    method: Annotated[
+        str | None, Option(help="By default two_phase, or learned with an allocator.")
+    ] = None,
+    allocator: Annotated[Path | None, Option(help="A file from `disticl fit`.")] = None,
+    buffer: Annotated[int, Option(help="For learned: extra examples from each site.")] = 0,
+    proxy: Annotated[Path | None, Option(help="For proxy_only: the server's own examples.")] = None,
+    llm: Annotated[
+        str | None, Option(help="A causal model; without one the examples vote.")
+    ] = None,
+    instruction: Annotated[str, Option(help="The prompt's first line.")] = "",
+    template: Annotated[
+        str, Option(help=r"One example in the prompt; \n is a line break.")
+    ] = r"{text}\nLabel: {label}",
+    seed: Seed = 0,
+    encoder: EncoderName = DEFAULT_ENCODER,
+    text_column: TextColumn = None,
+    timeout: Timeout = 10,
+    ca_file: CaFile = None,
+    ledger: LedgerPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a text, or a file of them, from the sites' examples."""
+    from disticl.data.files import read_queries
+
+    if (text is None) == (file is None):
+        raise DisticlError("give either a text or --file")
+    texts = read_queries(file, text_column, warn=_warn) if file else [str(text)]
+    with disticl.Federation(
+        clients,
+        llm=llm,
+        encoder=encoder,
+        instruction=instruction,
+        template=template.replace(r"\n", "\n"),
+        proxy=proxy,
+        timeout=timeout,
+        ca_file=ca_file,
+        ledger=ledger,
+    ) as federation:
+        method = method or ("learned" if allocator else "two_phase")
+        for answer in federation.ask_many(
+            texts, k=k, method=method, allocator=allocator, buffer=buffer, seed=seed
+        ):
+            echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
+
+
+def _warn(note: str) -> None:
+    echo(f"Warning: {printable(note)}", err=True)
+
+
+def _describe(answer: "Answer") -> str:
+    odds = sorted(answer.probabilities.items(), key=lambda item: -item[1])[:10]
+    lines = [
+        f"Text: {printable(answer.text)}",
+        f"Answer: {printable(answer.label)}",
+        "Probabilities: " + ", ".join(f"{printable(label)} {p:.2f}" for label, p in odds),
+    ]
+    for client, count in answer.examples_sent.items():
+        failure = f"; UNREACHABLE: {answer.reasons[client]}" if client in answer.reasons else ""
+        lines.append(
+            f"{client}: {count} examples, {answer.distances_sent[client]} distances{failure}"
+        )
+        lines += [
+            f"  {e.distance:.3f}  {printable(e.label)}  {printable(e.text or '(no text shared)')}"
+            for e in answer.examples
+            if e.client == client
+        ]
+    examples, distances = sum(answer.examples_sent.values()), sum(answer.distances_sent.values())
+    return "\n".join([*lines, f"Bill: {examples} examples, {distances} distances\n"])
+
+
+def fit(
+    file: Annotated[Path, Argument(help="Texts like the queries to come; they need no labels.")],
+    clients: Clients,
+    out: Annotated[Path, Option(help="Where to save it.")] = Path("allocator.safetensors"),
+    k: K = 8,
+    delta: Annotated[int, Option(help="The step between budget levels.")] = 2,
+    quant_ratio: Annotated[float, Option(help="From where a budget is rounded up.")] = 0.5,
+    seed: Seed = 0,
+    encoder: EncoderName = DEFAULT_ENCODER,
+    text_column: TextColumn = None,
+    timeout: Timeout = 10,
+    ca_file: CaFile = None,
+    ledger: LedgerPath = None,
+) -> None:
+    """Train an allocator against the sites, which send distances only."""
+    from disticl.data.files import read_queries
+
+    texts = read_queries(file, text_column, warn=_warn)
+    with disticl.Federation(
+        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
+    ) as federation:
+        distances = federation.fit(texts, out, k=k, delta=delta, quant_ratio=quant_ratio, seed=seed)
+    echo(f"Saved {out}. Bill: {distances} distances for {len(texts)} texts")
+
+
+def ledger(
+    clients: Clients,
+    encoder: EncoderName = DEFAULT_ENCODER,
+    timeout: Timeout = 10,
+    ca_file: CaFile = None,
+    ledger: LedgerPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the server's ledger with each site's. Fails unless they all agree."""
+    with disticl.Federation(
+        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
+    ) as federation:
+        ledgers = federation.ledgers()
+    if not ledgers:
+        raise DisticlError("only sites reached by URL keep a ledger")
+    lines = [
+        f"{url}: {_totals(sides) if sides else 'unreachable'}" for url, sides in ledgers.items()
+    ]
+    echo(json.dumps(ledgers) if as_json else "\n".join(lines))
+    if not all(sides and sides["server"] == sides["site"] for sides in ledgers.values()):
+        raise Exit(1)
+
+
+def _totals(sides: dict[str, dict[str, int]]) -> str:
+    totals = [f"{n} {b['examples']} examples, {b['distances']} distances" for n, b in sides.items()]
+    return "; ".join([*totals, "they agree" if sides["server"] == sides["site"] else "THEY DIFFER"])

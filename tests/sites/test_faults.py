@@ -1,0 +1,117 @@
+"""Sites that misbehave, played by a relay on loopback in front of a real one."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+
+from disticl import DisticlError
+
+
+@pytest.fixture
+def relay(urls):
+    """`change(path, reply)` returns the reply to pass on, or None to drop the connection."""
+    servers = []
+
+    def start(change):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                url, headers = urls[0] + self.path, dict(self.headers)
+                real = httpx.request(
+                    self.command, url, content=body, headers=headers, trust_env=False
+                )
+                if (reply := change(self.path, real.json())) is not None:
+                    self.send_response(200)
+                    self.end_headers()
+                    self.wfile.write(json.dumps(reply).encode())
+
+            do_GET = do_POST
+
+            def log_message(self, *_):
+                pass
+
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.01]).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"distances": "confidential"},
+        {"distances": [[float("nan")] * 2]},
+        {"distances": [[-1.0, 0.0]]},
+        {"distances": [[1.0, 0.5]]},
+        {"distances": [[0.0] * 99]},
+        {"distances": []},
+        {"labels": None},
+        {"labels": [["confidential"] * 2]},
+        {"texts": [["confidential"]]},
+    ],
+)
+def test_nonsense_is_named_and_not_quoted(connect, relay, urls, changes):
+    bad = relay(lambda path, reply: reply | changes if path == "/examples" else reply)
+    answer = connect([bad, urls[1]]).ask("My parcel is late", k=4, method="uniform")
+    assert (answer.unreachable, answer.examples_sent) == ([bad], {bad: 0, urls[1]: 2})
+    assert "confidential" not in repr(answer)
+
+
+def test_a_slow_site_is_left_and_its_queries_go_to_the_rest(connect, relay, urls):
+    released = threading.Event()
+
+    def stall(path, reply):
+        if path != "/examples":
+            return reply
+        released.wait(60)
+        return None
+
+    slow = relay(stall)
+    answer = connect([slow, urls[1]], timeout=3).ask("My parcel is late", method="singleton")
+    released.set()
+    assert answer.reasons == {slow: "no answer within 3 s"}
+    assert answer.examples_sent == {slow: 0, urls[1]: 8}
+
+
+def test_sites_are_asked_at_the_same_time(connect, relay):
+    both = threading.Barrier(2, timeout=20)
+
+    def meet(_, reply):
+        both.wait()
+        return reply
+
+    assert connect([relay(meet), relay(meet)]).ask("Hello", method="uniform").unreachable == []
+
+
+@pytest.mark.parametrize(("lost", "sent"), [(1, 4), (2, 0)])
+def test_a_lost_reply_is_billed_once_and_both_ledgers_say_so(connect, relay, urls, lost, sent):
+    losses = iter(range(lost))
+
+    def lose(path, reply):
+        return None if path == "/examples" and next(losses, None) is not None else reply
+
+    flaky = relay(lose)
+    federation = connect([flaky, urls[1]])
+    before = federation.ledgers()[flaky]["site"]["examples"]
+    assert federation.ask("Hello", method="uniform").examples_sent[flaky] == sent
+    sides = federation.ledgers()[flaky]
+    assert sides["site"]["examples"] - before == sides["server"]["examples"] == 4
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"protocol": 2, "labels": 0}, "speaks protocol 2 and this disticl speaks 1"),
+        ({"encoder": "other", "revision": "abc"}, "uses the encoder 'other'"),
+    ],
+)
+def test_another_protocol_or_encoder_is_refused(connect, relay, urls, changes, message):
+    with pytest.raises(DisticlError, match=message):
+        connect([relay(lambda _, reply: reply | changes), urls[1]]).ask("Hello")
