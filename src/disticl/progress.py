@@ -19,6 +19,8 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], obje
         miniters=1,
         delay=5,
         smoothing=0,
+        position=0,  # otherwise the unseen bars of parallel callers move the cursor
+        disable=total < 2,
     ) as bar:
         yield bar.update
 

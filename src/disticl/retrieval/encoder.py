@@ -1,5 +1,6 @@
 """Embed texts with a sentence-transformers model."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -67,6 +68,9 @@ class Encoder:
 
     @cached_property
     def _model(self) -> Any:
+        # By default torch's idle threads spin for some 15 ms after each query is embedded, which
+        # takes a core from asking the sites. OpenMP reads this when torch is first imported.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         from sentence_transformers import SentenceTransformer  # takes seconds to import
 
         with model_errors(self.name):

@@ -1,10 +1,12 @@
 """A site's HTTP routes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
@@ -15,6 +17,7 @@ from disticl.sites.guard import Guard
 from disticl.sites.ledger import LedgerFile, QuotaError, ReusedIdError, fingerprint
 from disticl.sites.site import Site
 
+_INLINE_PAIRS = 10_000  # a search this small takes less time than handing it to a thread
 _REFUSALS = {
     400: "The body cannot be read",
     401: "No valid token",
@@ -50,6 +53,12 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
     async def unbilled(_: Request, __: DisticlError) -> JSONResponse:
         return JSONResponse({"detail": "the site cannot write its ledger"}, 503)
 
+    async def respond(kind: wire.Kind, search: wire.Search, request: Request) -> Response:
+        work = partial(answer, kind, search, request.scope["party"])
+        small = len(search.budgets) * max(site.size, 1000) <= _INLINE_PAIRS
+        found = work() if small else await run_in_threadpool(work)
+        return Response(found.model_dump_json(), media_type="application/json")
+
     def answer(kind: wire.Kind, search: wire.Search, party: str) -> wire.Found:
         if search.revision not in (None, site.info.revision):
             raise HTTPException(412, "this site uses another encoder")
@@ -75,15 +84,15 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
         """The protocol version, the encoder, the labels, and what the site shares."""
         return site.info
 
-    @app.post("/distances")
-    def distances(search: wire.Search, request: Request) -> wire.Found:
+    @app.post("/distances", response_model=wire.Found)
+    async def distances(search: wire.Search, request: Request) -> Response:
         """The distances of each query's nearest examples, up to the site's limit."""
-        return answer("distances", search, request.scope["party"])
+        return await respond("distances", search, request)
 
-    @app.post("/examples")
-    def examples(search: wire.Search, request: Request) -> wire.Found:
+    @app.post("/examples", response_model=wire.Found)
+    async def examples(search: wire.Search, request: Request) -> Response:
         """Each query's nearest examples, up to the site's limit."""
-        return answer("examples", search, request.scope["party"])
+        return await respond("examples", search, request)
 
     @app.post("/ledger")
     def account(audit: wire.Audit, request: Request) -> wire.Account:
