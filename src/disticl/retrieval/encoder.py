@@ -55,7 +55,7 @@ class Encoder:
             for ids in model.tokenizer(texts[start : start + _CHUNK], verbose=False)["input_ids"]
         ]
         order = sorted(range(len(texts)), key=lambda i: -lengths[i])
-        budget = 2048 if model.device.type == "cpu" else 32768
+        budget = 768 if model.device.type == "cpu" else 32768  # tokens; few stay in a CPU's cache
         start = 0
         while start < len(order):
             size = max(1, budget // max(1, min(lengths[order[start]], model.max_seq_length)))

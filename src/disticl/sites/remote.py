@@ -3,6 +3,7 @@
 import ssl
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from disticl.sites.ledger import LedgerFile, fingerprint
 
 M = TypeVar("M", bound=wire.Message)
 
+_ROUTES = ("/info", "/distances", "/examples", "/ledger")
 _MOST_BYTES = 256_000_000
 _REASONS = {
     401: "it refused the token",
@@ -46,13 +48,11 @@ class RemoteSite:
         self._url, self._ledger, self._timeout = url, ledger, timeout
         self._revision: str | None = None
         self._party = f"{url.rstrip('/')} {fingerprint(token)}"
-        self._http = httpx.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {token}", "Accept-Encoding": "identity"},
-            timeout=timeout,
-            verify=verify,
-            trust_env=address.scheme == "https",  # a proxy could read anything else
-            limits=httpx.Limits(max_keepalive_connections=64, keepalive_expiry=30),
+        self._routes = {route: httpx.URL(f"{url.rstrip('/')}{route}") for route in _ROUTES}
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        # The bare transport knows no proxies, redirects or cookies, and is much quicker for it.
+        self._http = httpx.HTTPTransport(
+            verify=verify, limits=httpx.Limits(max_keepalive_connections=64, keepalive_expiry=30)
         )
 
     def close(self) -> None:
@@ -118,12 +118,14 @@ class RemoteSite:
         raise SiteError("the connection broke")
 
     def _exchange(self, path: str, message: wire.Message | None, deadline: float) -> bytes:
-        with self._http.stream(
+        request = httpx.Request(
             "POST" if message else "GET",
-            path,
+            self._routes[path],
             content=message.model_dump_json() if message else None,
-            headers={"Content-Type": "application/json"},
-        ) as response:
+            headers=self._headers,
+            extensions={"timeout": httpx.Timeout(self._timeout).as_dict()},
+        )
+        with closing(self._http.handle_request(request)) as response:
             if (status := response.status_code) != 200:
                 raise SiteError(_REASONS.get(status, f"it answered with HTTP status {status}"))
             content = bytearray()
