@@ -13,6 +13,10 @@ LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.
 ClientColumn = Annotated[str | None, Option(help="In one file for all sites: the column of sites.")]
 
 
+def warn(note: str) -> None:
+    echo(f"Warning: {printable(note)}", err=True)
+
+
 def init(
     files: Annotated[
         list[Path], Argument(metavar="SITE_FILE...", help="Labelled texts, one file per site.")
@@ -30,7 +34,7 @@ def init(
 
     proposal = write_study(out, files, test, text_column, label_column, client_column, llm, force)
     for note in proposal.notes:
-        echo(f"Warning: {printable(note)}", err=True)
+        warn(note)
     for line in proposal.summary:
         echo(printable(line))
 

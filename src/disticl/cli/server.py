@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, echo
 
 import disticl
-from disticl.cli.files import TextColumn
+from disticl.cli.files import TextColumn, warn
 from disticl.cli.site import EncoderName
 from disticl.config.names import DEFAULT_ENCODER
 from disticl.errors import DisticlError, printable
@@ -58,7 +58,7 @@ def ask(
 
     if (text is None) == (file is None):
         raise DisticlError("give either a text or --file")
-    texts = read_queries(file, text_column, warn=_warn) if file else [str(text)]
+    texts = read_queries(file, text_column, warn=warn) if file else [str(text)]
     with disticl.Federation(
         clients,
         llm=llm,
@@ -75,10 +75,6 @@ def ask(
             texts, k=k, method=method, allocator=allocator, buffer=buffer, seed=seed
         ):
             echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
-
-
-def _warn(note: str) -> None:
-    echo(f"Warning: {printable(note)}", err=True)
 
 
 def _describe(answer: "Answer") -> str:
@@ -119,7 +115,7 @@ def fit(
     """Train an allocator against the sites, which send distances only."""
     from disticl.data.files import read_queries
 
-    texts = read_queries(file, text_column, warn=_warn)
+    texts = read_queries(file, text_column, warn=warn)
     with disticl.Federation(
         clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
     ) as federation:

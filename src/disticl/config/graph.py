@@ -74,8 +74,9 @@ class CaseGraph:
         return self._job("partition", kind, {"dataset": self.load}, settings)
 
     def index(self, seed: int) -> Job:
-        inputs = {"dataset": self.load, "vectors": self.embed, "partition": self.partition(seed)}
-        return self._job("index", self.partition(seed).settings["partition"], inputs, {})
+        partition = self.partition(seed)
+        inputs = {"dataset": self.load, "vectors": self.embed, "partition": partition}
+        return self._job("index", partition.settings["partition"], inputs, {})
 
     @cached_property
     def pooled_search(self) -> Job:

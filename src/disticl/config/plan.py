@@ -55,6 +55,7 @@ class Plan:
         skip = llm.name in self.study.skip_llms
         for job in [] if skip else shards:
             self._add_job(job)
+        retrieved = graph.retrieve(method).path
         records = self.skipped if skip else self.runs
         records += [
             {
@@ -69,7 +70,7 @@ class Plan:
                 "order": case.options.order,
                 "encoder": case.options.encoder,
                 "run_seed": graph.run_seed(method, seed),
-                "retrieved": graph.retrieve(method).path,
+                "retrieved": retrieved,
                 "predictions": [job.path for job in shards],
             }
             for seed in case.options.seeds

@@ -36,6 +36,7 @@ class _Sizes:
     k: int
     proxy_size: int
     queries: int
+    max_queries: int
     max_train: int | None
     max_test: int | None
 
@@ -128,10 +129,12 @@ def _sizes(data: Dataset, llm: str) -> _Sizes:
     n_train = min(data.n_train, affordable - n_test)
     k = 16 if max(data.clients, len(data.classes)) > 8 else 8
     proxy_size = max(1, n_test // 3)
+    max_queries = 1000 if llm == NO_LLM else 100
     return _Sizes(
         k=max(1, min(k, n_train // 4)),
         proxy_size=proxy_size,
-        queries=min(n_test - pool_size(n_test, proxy_size), 1000 if llm == NO_LLM else 100),
+        queries=min(n_test - pool_size(n_test, proxy_size), max_queries),
+        max_queries=max_queries,
         max_train=n_train if n_train < data.n_train else None,
         max_test=n_test if n_test < len(data.test_labels) else None,
     )
@@ -153,7 +156,7 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         ("# With none the nearest examples vote. An LLM, such as HuggingFaceTB/SmolLM2-135M,", ""),
         ("# reads the prompt below and takes longer: `disticl run --plan` says how long.", ""),
         (f"llms: [{llm if llm == NO_LLM else _quoted(llm)}]", ""),
-        (f"max_queries: {1000 if llm == NO_LLM else 100}", "null: all"),
+        (f"max_queries: {sizes.max_queries}", "null: all"),
         (f"max_train: {sizes.max_train or 'null'}", "examples sampled from all sites; null: all"),
         ("threads: 2", ""),
         ("\ntasks:\n  sites:\n    client_files:", ""),
