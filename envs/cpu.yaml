@@ -9,6 +9,7 @@ dependencies:
       - accelerate==1.16.0
       - datasets==5.2.0
       - faiss-cpu==1.16.1
+      - httpx==0.29.0
       - huggingface_hub==2.8.0
       - matplotlib==3.11.2
       - numpy==2.4.6
@@ -22,6 +23,7 @@ dependencies:
       - seaborn==0.13.2
       - sentence-transformers==6.3.0
       - sentencepiece==0.2.3
+      - tenacity==9.2.1
       - torch==2.13.0
       - tqdm==4.70.2
       - transformers==5.27.1
