@@ -71,3 +71,14 @@ def test_stored_files_name_their_format_and_version(tmp_path, monkeypatch):
         storage.read_table(path, "partition")
     with pytest.raises(DisticlError, match="cannot read"):
         storage.read_arrays(path, "vectors")
+
+
+def test_texts_of_any_length_come_back_as_they_were(tmp_path):
+    results = {"a": "", "b": "naïve ÿ 漢\0", "c": "x" * 300}
+
+    def compute(texts):
+        return enumerate(results.pop(text) for text in texts)
+
+    expected = list(results.values())
+    for _ in range(2):
+        assert Cache(tmp_path, []).texts(["a", "b", "c"], compute, "test", "texts") == expected

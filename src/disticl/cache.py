@@ -1,4 +1,4 @@
-"""A cache from texts to rows of numbers, which stores hashes of the texts and never the texts.
+"""A cache from texts to rows of numbers or to other texts. Its keys are hashes, never the texts.
 
 Each writer adds whole files named after their own checksum. That needs no lock, so it is safe
 for parallel jobs on a shared file system, and a damaged file is recognised and ignored.
@@ -23,6 +23,8 @@ from disticl.storage import FORMATS, whole
 
 Row = NDArray[Any]
 Compute = Callable[[list[str]], Iterable[tuple[int, Row]]]
+
+_PAD = b"\xff"  # never occurs in UTF-8
 
 
 def _key(text: str) -> bytes:
@@ -52,6 +54,22 @@ class Cache:
         if missing:
             known |= self._compute(missing, compute, title, unit)
         return [known[key] for key in keys]
+
+    def texts(
+        self,
+        texts: Sequence[str],
+        compute: Callable[[list[str]], Iterable[tuple[int, str]]],
+        title: str,
+        unit: str,
+    ) -> list[str]:
+        """Like `rows`, for results that are texts themselves."""
+
+        def as_rows(missing: list[str]) -> Iterable[tuple[int, Row]]:
+            for position, text in compute(missing):
+                yield position, np.frombuffer(text.encode(errors="replace") + _PAD, np.uint8)
+
+        rows = self.rows(texts, as_rows, title, unit)
+        return [row.tobytes().rstrip(_PAD).decode() for row in rows]
 
     def _compute(
         self, missing: dict[bytes, str], compute: Compute, title: str, unit: str
@@ -92,9 +110,16 @@ class Cache:
         return found
 
 
+def _stack(rows: list[Row]) -> Row:
+    if rows[0].dtype != np.uint8:
+        return np.stack(rows)
+    width = max(map(len, rows))  # only texts differ in length
+    return np.stack([np.frombuffer(row.tobytes().ljust(width, _PAD), np.uint8) for row in rows])
+
+
 def _write(folder: Path, rows: dict[bytes, Row]) -> Path:
     keys = np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
-    content = save({"keys": keys, "rows": np.stack(list(rows.values()))})
+    content = save({"keys": keys, "rows": _stack(list(rows.values()))})
     path = folder / _file_name(content)
     try:
         with whole(path) as temporary:

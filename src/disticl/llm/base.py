@@ -16,10 +16,27 @@ class LanguageModel(Protocol):
     def identity(self) -> str:
         """Everything about the model that can change a score: name, revision, precision."""
 
+    @property
+    def precision(self) -> str:
+        """Such as "fp32", or "" where a server decides."""
+
+    @property
+    def usage(self) -> dict[str, int]:
+        """The prompt_tokens, completion_tokens and requests paid for so far. Empty if local."""
+
     def fits(self, prompt: str, labels: Sequence[str]) -> bool:
         """Whether the prompt and any one of the labels fit into the model's context."""
 
     def stream(
         self, prompts: Sequence[str], labels: Sequence[str], rule: Rule
     ) -> Iterator[tuple[int, Scores]]:
-        """Yield each prompt's position and one score per label, in any order. Highest wins."""
+        """Yield each prompt's position and one score per label, in any order. Highest wins.
+
+        A row that is -inf throughout stands for an answer that matches no label.
+        """
+
+    def has_room(self, prompt: str, max_tokens: int) -> bool:
+        """Whether the prompt and that many new tokens fit into the model's context."""
+
+    def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
+        """Yield each prompt's position and the greedy rest of its line, stripped, in any order."""

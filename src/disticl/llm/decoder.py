@@ -25,6 +25,11 @@ class Layer:
     down: Linear
     window: int | None = None
 
+    def finish(self, x: Tensor, mixed: Tensor) -> None:
+        """Add attention's output to `x`, and then the MLP's."""
+        self.out.add_to(x, mixed)
+        self.down.add_to(x, self.up(self.mlp_norm(x)))
+
 
 @dataclass(frozen=True)
 class Decoder:
@@ -38,6 +43,15 @@ class Decoder:
     scale: float | None  # of attention scores; None is 1 / sqrt(head width)
     attention_dtype: torch.dtype
     device: torch.device
+
+    def project(self, layer: Layer, x: Tensor, rotation: Tensor | None) -> Tensor:
+        """Queries, keys and values, as [tokens, heads + 2 × kv_heads, width]."""
+        qkv = layer.qkv(layer.attention_norm(x))
+        qkv = torch.unflatten(qkv, 1, (self.heads + 2 * self.kv_heads, -1))
+        if rotation is not None:
+            pairs = qkv[:, : -self.kv_heads].unflatten(2, (-1, 2))
+            torch.view_as_complex(pairs).mul_(rotation)
+        return qkv
 
 
 def as_decoder(model: Any) -> Decoder | None:

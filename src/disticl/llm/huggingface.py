@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from disticl.config.names import Precision, Rule
 from disticl.data.hub import fetch_model, model_errors
 from disticl.errors import DisticlError
 from disticl.llm.base import Scores
-from disticl.llm.decoder import as_decoder
+from disticl.llm.decoder import Decoder, as_decoder
+from disticl.llm.greedy import Generator, continuations
 from disticl.llm.packed import PackedScorer
+from disticl.llm.rolling import RollingGenerator
 from disticl.llm.tokens import PromptTokenizer, Request
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ _CHUNK = 4096  # prompts tokenised at a time
 
 
 class HuggingFaceLLM:
-    """Scores labels after prompts. The weights are loaded when the first prompt needs them."""
+    """Scores labels and completes lines. The weights are loaded when a prompt needs them."""
 
     def __init__(
         self,
@@ -44,6 +46,10 @@ class HuggingFaceLLM:
     @property
     def identity(self) -> str:
         return f"{self.name}@{self.revision} {self.precision}{' chat' if self._chat else ''}"
+
+    @property
+    def usage(self) -> dict[str, int]:
+        return {}
 
     def fits(self, prompt: str, labels: Sequence[str]) -> bool:
         # No tokenizer makes more than a token of each byte, plus a few that a template adds.
@@ -82,14 +88,34 @@ class HuggingFaceLLM:
                     _by_perplexity(requests[i], scores, context) if with_context else scores,
                 )
 
+    def has_room(self, prompt: str, max_tokens: int) -> bool:
+        if len(prompt.encode()) + max_tokens + 2 <= self._context_length and not self._chat:
+            return True
+        return len(self._tokenizer.context(prompt)) + max_tokens <= self._context_length
+
+    def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
+        contexts = [self._tokenizer.context(prompt) for prompt in prompts]
+        self._require_room(max(map(len, contexts), default=0) + max_tokens)
+
+        @cache
+        def ends(token: int) -> bool:
+            return token in self._eos or "\n" in self._tokenizer.text([token])
+
+        for position, new in continuations(self._generator, contexts, max_tokens, ends):
+            text = self._tokenizer.text([token for token in new if token not in self._eos])
+            yield position, text.partition("\n")[0].strip()
+
     def _request(self, prompt: str, labels: Sequence[str]) -> Request:
         request = self._tokenizer.request(prompt, labels)
-        if request.length > self._context_length:
+        self._require_room(request.length)
+        return request
+
+    def _require_room(self, tokens: int) -> None:
+        if tokens > self._context_length:
             raise DisticlError(
-                f"a prompt has {request.length} tokens and {self.name} reads at most "
+                f"a prompt and its answer have {tokens} tokens and {self.name} reads at most "
                 f"{self._context_length}"
             )
-        return request
 
     def _load(self, kind: str, **options: Any) -> Any:
         import transformers  # takes seconds, which a job whose prompts are cached can save
@@ -111,9 +137,34 @@ class HuggingFaceLLM:
         return getattr(config, "max_position_embeddings", None) or 1 << 30
 
     @cached_property
+    def _eos(self) -> set[int | None]:
+        """A chat model's turn may end with another token than the tokenizer's."""
+        tokens = {self._tokenizer.eos}
+        for name in ("generation_config.json", "config.json"):
+            if (path := self._files.folder / name).exists():
+                with model_errors(self.name):
+                    listed = json.loads(path.read_bytes()).get("eos_token_id")
+                return tokens | set(listed if isinstance(listed, list) else [listed])
+        return tokens
+
+    @cached_property
     def _scorer(self) -> "PackedScorer | PlainScorer":
         from disticl.llm.plain import PlainScorer
 
+        if isinstance(self._model, Decoder):
+            return PackedScorer(self._model, _token_budget())
+        return PlainScorer(self._model)
+
+    @cached_property
+    def _generator(self) -> Generator:
+        from disticl.llm.plain_generation import PlainGenerator
+
+        kind = RollingGenerator if isinstance(self._model, Decoder) else PlainGenerator
+        return kind(self._model, _token_budget())
+
+    @cached_property
+    def _model(self) -> Any:
+        """A `Decoder` where the architecture is known, or else the model as it was loaded."""
         gpu = torch.cuda.is_available()
         # "sequential" fills one GPU before the next; only a model on one device can be packed.
         options = {"dtype": _DTYPES[self.precision], "device_map": "sequential" if gpu else None}
@@ -124,9 +175,11 @@ class HuggingFaceLLM:
             raise DisticlError(
                 f"out of memory loading {self.name} in {self.precision}; is the GPU in use?"
             ) from None
-        if decoder is None:
-            return PlainScorer(model)
-        return PackedScorer(decoder, _GPU_TOKENS if gpu else _CPU_TOKENS)
+        return decoder or model
+
+
+def _token_budget() -> int:
+    return _GPU_TOKENS if torch.cuda.is_available() else _CPU_TOKENS
 
 
 def _choose_precision(precision: Precision) -> str:

@@ -111,18 +111,13 @@ class PackedScorer:
         x = decoder.embed(tokens, positions)
         present: list[Tensor | None] = []
         for layer, earlier in zip(decoder.layers, past, strict=True):
-            qkv = layer.qkv(layer.attention_norm(x))
-            qkv = qkv.unflatten(1, (decoder.heads + 2 * decoder.kv_heads, -1))
-            if rotation is not None:
-                pairs = qkv[:, : -decoder.kv_heads].unflatten(2, (-1, 2))
-                torch.view_as_complex(pairs).mul_(rotation)
+            qkv = decoder.project(layer, x, rotation)
             attention = attentions[layer.window]
             if layer is decoder.layers[-1]:  # nothing reads the other tokens' outputs
                 attention, x = Attention(decoder, segments, starts, layer.window), x[wanted]
             mixed, keys_and_values = attention(qkv, earlier)
             present.append(keys_and_values)
-            layer.out.add_to(x, mixed)
-            layer.down.add_to(x, layer.up(layer.mlp_norm(x)))
+            layer.finish(x, mixed)
         return decoder.norm(x), present
 
     def _log_probabilities(self, hidden: Tensor, rows: list[int], targets: list[int]) -> Scores:

@@ -16,7 +16,9 @@ from disticl.llm.base import Scores
 from disticl.llm.tokens import Request, Tokens
 
 
-class PlainScorer:
+class Forward:
+    """A model's forward pass, whatever it calls its arguments."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
         arguments = inspect.signature(model.forward).parameters
@@ -25,6 +27,29 @@ class PlainScorer:
         # These rotary embeddings change with the total length, so cached keys would be stale.
         rope = (getattr(model.config, "rope_parameters", None) or {}).get("rope_type")
         self._may_cache = rope not in ("dynamic", "longrope")
+
+    def __call__(
+        self, rows: Sequence[Sequence[int]], last: int, cache: Any = None
+    ) -> tuple[Tensor, Any]:
+        """The logits at each row's `last` positions, and the model's cache."""
+        options: dict[str, Any] = {"logits_to_keep": last} if self._trims_logits else {}
+        if cache is not None:
+            options[self._cache_name] = cache
+        ids = torch.tensor(rows, device=self._model.device)
+        output = self._model(input_ids=ids, use_cache=True, **options)
+        return output.logits[:, -last:], output.get(self._cache_name)
+
+    def can_continue(self, cache: Any) -> bool:
+        """A recurrent state, such as Mamba's, does not carry over to a run of several tokens."""
+        if not self._may_cache or type(cache) is not DynamicCache:
+            return False
+        kinds = (DynamicLayer, DynamicSlidingWindowLayer)
+        return all(type(layer) in kinds for layer in cache.layers)
+
+
+class PlainScorer:
+    def __init__(self, model: Any) -> None:
+        self._model = Forward(model)
 
     def score(
         self, requests: Sequence[Request], with_context: bool
@@ -43,7 +68,7 @@ class PlainScorer:
     def _score_one(self, request: Request, with_context: bool) -> tuple[Scores, float]:
         context = request.context
         table, cache = self._forward(context, len(context) if with_context else 1)
-        reusable = self._may_cache and _holds_only_keys_and_values(cache)
+        reusable = self._model.can_continue(cache)
         scores = []
         for label in request.labels:
             score = float(table[-1, label[0]])
@@ -58,19 +83,8 @@ class PlainScorer:
 
     def _forward(self, tokens: Tokens, last: int, cache: Any = None) -> tuple[Tensor, Any]:
         """Next-token log-probabilities at the `last` positions, and the model's cache."""
-        options: dict[str, Any] = {"logits_to_keep": last} if self._trims_logits else {}
-        if cache is not None:
-            options[self._cache_name] = cache
-        ids = torch.tensor([tokens], device=self._model.device)
-        output = self._model(input_ids=ids, use_cache=True, **options)
-        table = output.logits[0, -last:].float().log_softmax(-1)
-        return table, output.get(self._cache_name)
-
-
-def _holds_only_keys_and_values(cache: Any) -> bool:
-    """A recurrent state, such as Mamba's, does not carry over to a run of several tokens."""
-    kinds = (DynamicLayer, DynamicSlidingWindowLayer)
-    return type(cache) is DynamicCache and all(type(layer) in kinds for layer in cache.layers)
+        logits, cache = self._model([tokens], last, cache)
+        return logits[0].float().log_softmax(-1), cache
 
 
 def _total(table: Tensor, tokens: Tokens) -> float:

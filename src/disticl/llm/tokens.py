@@ -53,6 +53,22 @@ class PromptTokenizer:
         context = whole[0][:split] or (self._tokenizer.eos_token_id,)
         return Request(context, tuple(tokens[split:] for tokens in whole))
 
+    def context(self, prompt: str) -> Tokens:
+        """The tokens to generate from. A trailing space is left to the first new token."""
+        text = self._in_chat(prompt) if self._chat else prompt
+        return self._encode([text.rstrip(" ")])[0] or (self._tokenizer.eos_token_id,)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        decoded: str = self._tokenizer.decode(
+            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+        return decoded
+
+    @property
+    def eos(self) -> int | None:
+        token: int | None = self._tokenizer.eos_token_id
+        return token
+
     def _in_chat(self, prompt: str) -> str:
         """The prompt's last line, such as "Topic: ", opens the assistant's turn."""
         # The template's own markers must become special tokens, so those in the text are broken
