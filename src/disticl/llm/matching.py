@@ -1,0 +1,94 @@
+"""Score labels without the model's tokenizer: from a reply's first tokens, or from its text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from disticl.llm.base import Scores
+
+_TELLING = 3  # characters; " a" is more likely a word of its own than the start of "account"
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _bare(token: str) -> str:
+    return token.strip().lstrip("Ġ▁")  # some servers show their tokenizer's mark for a space
+
+
+def start_apart(labels: Sequence[str]) -> bool:
+    """Labels with the same first word have the same first token in any tokenizer."""
+    firsts = {"".join(_words(label)[:1]) for label in labels}
+    return len(firsts) == len(labels)
+
+
+def by_first_token(
+    alternatives: Sequence[tuple[str, float]], labels: Sequence[str], opening: str, chat: bool
+) -> tuple[Scores, bool]:
+    """Each label's log-probability, and whether the first token settles the answer.
+
+    A label is scored by its longest listed beginning, as that is what a tokenizer would choose.
+    A chat model picks its own capitals, so there the spellings of a beginning add up.
+    """
+    spell = str.casefold if chat else str
+    names = [spell(label.strip()) for label in labels]
+    tokens = [(spell(_bare(token)), score) for token, score in alternatives]
+    scores, lengths = np.full(len(labels), -np.inf), [0] * len(labels)
+    for token, score in sorted(tokens, key=lambda pair: len(pair[0])):
+        if (i := _owner(token, names)) is not None:
+            scores[i] = np.logaddexp(scores[i], score) if len(token) == lengths[i] else score
+            lengths[i] = len(token)
+    if not any(lengths):
+        return scores, False
+    best, _ = max(tokens, key=lambda pair: pair[1])
+    if _owner(best, names) is not None:
+        return scores, True
+    if chat:  # it may be leading up to its answer, as with "Topic:" or "**"
+        return scores, bool(_words(best)) and not _begins(best, [*names, spell(opening)])
+    return scores, not _begins(best, names)
+
+
+def _begins(token: str, names: Sequence[str]) -> bool:
+    return bool(token) and any(name.startswith(token) for name in names)
+
+
+def _owner(token: str, names: Sequence[str]) -> int | None:
+    """The one label that the token is a telling beginning of."""
+    begun = [i for i, name in enumerate(names) if token and name.startswith(token)]
+    if len(begun) == 1 and (len(token) >= _TELLING or token == names[begun[0]].split()[0]):
+        return begun[0]
+    return None
+
+
+def by_text(answer: str, labels: Sequence[str], opening: str) -> Scores:
+    """0 for the label that the answer begins with, and -inf for the others.
+
+    The answer may first repeat the prompt's last line. Of several labels the longest wins.
+    """
+    line = answer.strip().partition("\n")[0]
+    scores = np.full(len(labels), -np.inf)
+    for text in (without_opening(line, opening), line):
+        # Spelling comes first, since capitals or signs may be all that tells "C" from "C++".
+        matches = [
+            (len(_words(label)), text.startswith(label.strip()), len(label), i)
+            for i, label in enumerate(labels)
+            if _answers_with(text, label.strip())
+        ]
+        if matches:
+            scores[max(matches)[-1]] = 0.0
+            break
+    return scores
+
+
+def _answers_with(text: str, label: str) -> bool:
+    words = _words(label)
+    return _words(text)[: len(words)] == words if words else text.startswith(label)
+
+
+def without_opening(line: str, opening: str) -> str:
+    """A chat model cannot be made to go on from the prompt's last line, and often repeats it."""
+    boundary = r"\b" if opening.strip()[-1:].isalnum() else ""
+    pattern = rf"^\s*\**{re.escape(opening.strip())}{boundary}(\*\*)?"
+    return (re.sub(pattern, "", line, flags=re.IGNORECASE) if opening.strip() else line).strip()

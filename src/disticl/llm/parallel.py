@@ -1,0 +1,82 @@
+"""Run paid work in a few threads, and hand over all that was paid for before giving up."""
+
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from threading import Event, Thread, current_thread, main_thread
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def in_parallel(
+    work: Callable[[str, Event], T], texts: Sequence[str], threads: int
+) -> Iterator[tuple[int, T]]:
+    """Yield each text's position and result, in any order.
+
+    After a failure or a signal nothing new is started, and the event that `work` gets is set.
+    The work under way is still yielded, and only then is the first failure raised.
+    """
+    waiting, stopping = deque(enumerate(texts)), Event()
+    results: SimpleQueue[tuple[int, T] | None] = SimpleQueue()
+    failures: list[BaseException] = []
+
+    def fail(error: BaseException) -> None:
+        failures.append(error)
+        stopping.set()
+
+    def worker() -> None:
+        with suppress(IndexError):  # nothing is left
+            while not stopping.is_set():
+                position, text = waiting.popleft()
+                try:
+                    results.put((position, work(text, stopping)))
+                except BaseException as error:
+                    fail(error)
+        results.put(None)
+
+    running = min(threads, len(texts))
+    try:
+        with _signals_as_failures(fail):
+            for _ in range(running):
+                Thread(target=worker, daemon=True).start()  # a second Ctrl-C need not wait for it
+            while running:
+                if (result := results.get()) is None:
+                    running -= 1
+                else:
+                    yield result
+    finally:
+        stopping.set()
+    if failures:
+        raise failures[0]
+
+
+@contextmanager
+def _signals_as_failures(fail: Callable[[BaseException], None]) -> Iterator[None]:
+    """Put off the first Ctrl-C or SIGTERM, unless the program handles that signal itself."""
+    usual: dict[int, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+    }
+    ours = [
+        n for n in usual if signal.getsignal(n) == usual[n] and current_thread() is main_thread()
+    ]
+
+    def handle(number: int, frame: object) -> None:
+        # Schedulers may send SIGTERM more than once, so only Ctrl-C gets its power back.
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        fail(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
+        with suppress(OSError, RuntimeError):  # the signal may have come during another write
+            print("waiting for the requests under way", file=sys.stderr)
+
+    for number in ours:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, usual[number])
