@@ -26,7 +26,8 @@ def in_parallel(
 
     def fail(error: BaseException) -> None:
         failures.append(error)
-        stopping.set()
+        if failures[0] is error:  # a second signal could otherwise meet the first inside a lock
+            stopping.set()
 
     def worker() -> None:
         with suppress(IndexError):  # nothing is left

@@ -71,7 +71,7 @@ class Slots:
             scores += biases[self._decoder.layers[layer].window][:, None, None]
             to_prefix, to_own = scores.softmax(-1).split([shared, longest], dim=-1)
             mixed = to_own @ values + torch.einsum("skqt,ktw->skqw", to_prefix, prefix_values)
-            return mixed.flatten(1)
+            return torch.flatten(mixed, 1)
 
         return attend
 
