@@ -2,8 +2,9 @@ PYTHON ?= python3
 CORES ?= 2
 BIN := .venv/bin
 READY := .venv/.ready
+LLAMA := .venvs/llama
 
-.PHONY: run test test-cluster test-wheel lint install bench-retrieval bench-precision bench-sites
+.PHONY: run test test-cluster test-wheel lint install llama-server bench-retrieval bench-precision bench-sites
 
 run: $(READY)
 	$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
@@ -27,6 +28,13 @@ lint: $(READY)
 	$(BIN)/snakemake --lint
 
 install: $(READY)
+
+# The endpoint tests find it here or on PATH, and are skipped without it.
+llama-server: $(LLAMA)/bin/llama-server
+
+$(LLAMA)/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(LLAMA) --override-channels \
+	    --channel conda-forge 'llama.cpp=9222=cpu*'
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("disticl needs Python 3.11 or newer: make PYTHON=python3.11")'

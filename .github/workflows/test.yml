@@ -24,4 +24,7 @@ jobs:
           path: ~/.cache/huggingface/hub
           key: models-${{ hashFiles('config.yaml', 'tests/**/*.py') }}
           restore-keys: models-
-      - run: make test
+      - uses: mamba-org/setup-micromamba@v3
+      - run: make llama-server test
+        env:
+          DISTICL_REQUIRE_LLAMA: "1"

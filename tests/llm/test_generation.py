@@ -137,3 +137,12 @@ def test_half_precision_mostly_starts_alike(tiny_model, alike, architecture):
         for precision in ("fp32", "bf16")
     )
     assert sum(a == b for a, b in zip(exact, rounded, strict=True)) > len(alike) / 2
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("architecture", ["gpt_neo", "llama", "gpt_neox"])
+def test_the_gpu_writes_what_the_cpu_does(hasty_model, alike, architecture):
+    name = hasty_model(architecture)
+    llm = HuggingFaceLLM(name, precision="fp32")
+    assert generate(llm, alike, 8, None) == one_by_one(name, alike, 8)
+    assert llm._model.device.type == "cuda"

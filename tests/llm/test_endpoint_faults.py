@@ -1,0 +1,243 @@
+"""What a real server will not do on request: fail, stall, or answer in another dialect."""
+
+import json
+import os
+import signal
+import socket
+import threading
+import time
+import traceback
+from contextlib import suppress
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from disticl.config.llms import LLM
+from disticl.errors import DisticlError
+from disticl.llm import api
+from disticl.llm.backends import open_llm
+from disticl.llm.generation import generate
+
+KEY = "sk-test-0123456789abcdefghij"
+
+
+def send(body, status=200, headers=(), missing=0):
+    def respond(handler):
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        handler.send_response(status)
+        for name, value in {"Content-Length": len(content) + missing, **dict(headers)}.items():
+            handler.send_header(name, str(value))
+        handler.end_headers()
+        handler.wfile.write(content)
+
+    return respond
+
+
+def answer(text, **choice):
+    usage = {"prompt_tokens": 7, "completion_tokens": 2}
+    return send({"choices": [{"text": text, **choice}], "usage": usage})
+
+
+def echo(handler):
+    answer(handler.body["prompt"].upper())(handler)
+
+
+def hang_up(handler):
+    pass
+
+
+def stall(handler):
+    handler.rfile.read(1)  # returns when the client gives up
+
+
+def trickle(handler):
+    send(b"", missing=10**6)(handler)
+    while True:
+        handler.wfile.write(b" ")
+        time.sleep(0.02)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.seen.append(self)
+        script = self.server.script
+        with suppress(ConnectionError):
+            (script.pop(0) if len(script) > 1 else script[0])(self)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """`server.llm(*replies)` answers with each in turn, and then always with the last."""
+    monkeypatch.setenv("TEST_KEY", KEY)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+
+        def llm(*script, **keys):
+            server.script, server.seen = list(script), []
+            url = f"http://127.0.0.1:{server.server_port}/v1"
+            return open_llm(LLM(name="m", endpoint=url, **{"api_key_env": "TEST_KEY"} | keys))
+
+        server.llm = llm
+        threading.Thread(target=server.serve_forever, args=[0.005]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    asked = []
+    monkeypatch.setattr(api, "_sleep", lambda seconds, stopping: asked.append(seconds))
+    return asked
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        send({"error": {"code": "rate_limit_exceeded"}}, 429),
+        send(b"<html>", 500),
+        send([], 503, {"Retry-After": "soon"}),
+        send(b'{"choices": [', missing=50),
+        send(b'{"choices": ['),
+        send(b"\xff\xfe"),
+        send({"choices": []}),
+        send({"choices": [{}]}),
+        send(b"not zipped", headers={"Content-Encoding": "gzip"}),
+        answer("cut o", finish_reason="abort"),
+        hang_up,
+    ],
+)
+def test_a_passing_fault_is_tried_again(server, waits, fault):
+    llm = server.llm(fault, echo)
+    assert generate(llm, ["a "], 5, None) == ["A"]
+    assert len(waits) == 1
+    assert llm.usage == {"prompt_tokens": 7, "completion_tokens": 2, "requests": 1}
+
+
+@pytest.mark.parametrize("fault", [stall, trickle])
+def test_a_slow_reply_times_out(server, waits, fault):
+    with pytest.raises(DisticlError, match=r"no answer within 0.1 s \(tried 2 times\)"):
+        generate(server.llm(fault, timeout=0.1, retries=1), ["a"], 5, None)
+
+
+def test_waits_grow_and_honour_retry_after(server, waits):
+    with pytest.raises(DisticlError, match=r"HTTP 500: broken \(tried 5 times\)"):
+        generate(server.llm(send({"error": "broken"}, 500), retries=4), ["a"], 5, None)
+    assert [int(wait) for wait in waits] == [1, 2, 4, 8]
+    headers = [{"Retry-After": value} for value in (90, formatdate(time.time() + 800, usegmt=True))]
+    generate(server.llm(*(send({}, 429, header) for header in headers), echo), ["a"], 5, None)
+    assert waits[4] == 90
+    assert 500 < waits[5] <= 800
+
+
+def test_a_server_that_is_down_is_named(waits):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        with pytest.raises(DisticlError, match=f"{url}.*cannot connect"):
+            generate(open_llm(LLM(name="m", endpoint=url)), ["a"], 5, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "headers"),
+    [
+        *[(status, {}, {}) for status in (400, 401, 403, 404, 501)],
+        (307, {}, {"Location": "/elsewhere"}),
+        (429, {"code": "insufficient_quota"}, {}),
+        (429, {"type": "insufficient_quota", "code": "credit_balance_exhausted"}, {}),
+        (429, {}, {"Retry-After": 86400}),
+    ],
+)
+def test_what_cannot_succeed_is_sent_once_and_shows_no_key(server, status, error, headers):
+    message = f"bad\n\x1b[31m key '{KEY}', {KEY[:12]}...; {'x' * 270} {KEY}"
+    llm = server.llm(send({"error": {"message": message, **error}}, status, headers), concurrency=1)
+    with pytest.raises(DisticlError, match=f"HTTP {status}") as caught:
+        generate(llm, ["a", "b"], 5, None)
+    assert len(server.seen) == 1
+    assert str(caught.value).isprintable()
+    assert "sk-" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_key_goes_only_where_it_is_named(server, monkeypatch, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    llm = server.llm(answer(f"you sent {KEY}"))
+    assert generate(llm, ["a"], 5, tmp_path) == ["you sent ***"]
+    assert server.seen[0].headers["Authorization"] == f"Bearer {KEY}"
+    (stored,) = tmp_path.rglob("*.safetensors")
+    assert KEY not in caplog.text + llm.identity + str(stored.read_bytes())
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    generate(server.llm(echo, api_key_env=None), ["a"], 5, None)
+    assert "Authorization" not in server.seen[0].headers
+
+
+def test_concurrency_is_used_and_bounded(server):
+    together, inside, counts = threading.Barrier(3, timeout=60), set(), []
+
+    def meet(handler):
+        inside.add(handler)
+        counts.append(len(inside))
+        together.wait()
+        inside.remove(handler)
+        echo(handler)
+
+    assert generate(server.llm(meet, concurrency=3), "abcdefghi", 5, None) == list("ABCDEFGHI")
+    assert max(counts) == 3
+
+
+@pytest.mark.parametrize(
+    ("number", "raised"),
+    [(None, DisticlError), (signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)],
+)
+def test_answers_under_way_are_kept_when_the_work_stops(server, tmp_path, number, raised):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    together, events = threading.Barrier(3, timeout=60), []
+
+    def respond(handler):
+        together.wait()
+        if handler.body["prompt"] != "a":
+            events[0].wait(60)
+            echo(handler)
+        elif number:
+            os.kill(os.getpid(), number)
+            send({}, 429, {"Retry-After": 800})(handler)  # a wait that must be cut short
+        else:
+            send({}, 400)(handler)
+
+    llm = server.llm(respond, concurrency=3)
+    ask = llm._api.ask
+    llm._api.ask = lambda text, event, **rest: events.append(event) or ask(text, event, **rest)
+    with pytest.raises(raised):
+        generate(llm, "abcde", 5, tmp_path)
+    assert signal.signal(signal.SIGINT, usual) is signal.default_int_handler
+    assert generate(server.llm(echo), "abcde", 5, tmp_path) == list("ABCDE")
+    assert sorted(handler.body["prompt"] for handler in server.seen) == ["a", "d", "e"]
+
+
+def score(llm, labels=("good", "bad")):
+    ((_, row),) = llm.stream(["Fine.\nIt was "], labels, "perplexity")
+    return row.tolist()
+
+
+def test_the_older_shape_of_log_probabilities_is_read(server):
+    table = {" good": -1.0, " the": -2.0, " bad": -3.0, " okay": None}
+    llm = server.llm(answer(" good", logprobs={"top_logprobs": [table]}), alternatives=5)
+    assert score(llm, ["good", "bad", "okay"]) == [-1, -3, -np.inf]
+    (request,) = server.seen
+    assert (request.path, request.body["logprobs"]) == ("/v1/completions", 5)
+
+
+@pytest.mark.parametrize(("alternatives", "requests"), [(20, 2), (0, 1)])
+def test_without_log_probabilities_the_text_is_matched(server, alternatives, requests):
+    for content, expected in [("It was BAD.", [-np.inf, 0]), (None, [-np.inf] * 2)]:
+        reply = send({"choices": [{"message": {"content": content}, "logprobs": None}]})
+        assert score(server.llm(reply, chat=True, alternatives=alternatives)) == expected
+        assert [request.path for request in server.seen] == ["/v1/chat/completions"] * requests
+
+
+def test_a_chat_models_repeat_of_the_last_line_is_dropped(server):
+    llm = server.llm(send({"choices": [{"message": {"content": "Command: ls\nIt"}}]}), chat=True)
+    assert generate(llm, ["List the files\nCommand: "], 5, None) == ["ls"]
