@@ -10,6 +10,7 @@ configfile: Path(workflow.basedir, "config.yaml")
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
+include: "workflow/rules/derive.smk"
 include: "workflow/rules/embed.smk"
 include: "workflow/rules/allocator.smk"
 include: "workflow/rules/retrieve.smk"
@@ -21,7 +22,18 @@ rule all:
     default_target: True
     input:
         rules.aggregate.output,
+        rules.report.output,
+
+
+rule tables:
+    input:
+        rules.aggregate.output,
         plan.tables,
+
+
+rule figures:
+    input:
+        rules.aggregate.output,
         plan.figures,
 
 

@@ -4,22 +4,29 @@
 study: quick                # results go to results/<study>/
 data_dir: null              # read <data_dir>/<dataset>/ instead of the Hugging Face hub
 
-datasets: [helpdesk]        # also sst5 amazon yelp mr yahoo agnews subj, and those under `tasks`
+datasets: [helpdesk]        # also sst5 amazon yelp mr yahoo agnews subj, and more; see `tasks`
 methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random, infinite, learned]
-experiments: [main]         # `main` is Table 1; define others under `designs`
+experiments: [main]         # `main` is Table 1; more are built in, and `designs` adds yours
+quote_data: true            # false leaves out the tables that show rows of the data
 seeds: [0, 1, 2]            # for the proxy set, the allocator and the random methods
 partition_seed: 0           # per_seed: each seed deals the data out anew
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 normalize: false            # scale vectors to unit length; some encoders do so themselves
 
-# A name or folder, or {name, revision, precision, chat}. `none` lets the neighbours vote.
+# A name or folder, or {name, revision, precision, chat, endpoint}. `none`: the neighbours vote.
 llms: [HuggingFaceTB/SmolLM2-135M]
 skip_llms: []               # names to leave out, such as gated models; their cells say "not run"
 precision: auto             # fp32, bf16 or fp16; auto is fp32 on a CPU and 16 bits on a GPU
-order: nearest_last         # or nearest_first: where the nearest example stands in the prompt
+order: nearest_last         # or nearest_first, or shuffled: the examples' order in the prompt
 scoring: likelihood         # of the label; or perplexity of the whole text, as in OpenICL
 oracle: examples            # what Algorithm 1 fetches; distances give the same budgets
+
+mix: false                  # true: mix in the neighbours' vote, weighted as suits the proxy set
+mix_size: 100               # proxy examples on which that weight is chosen
+calibrate: false            # divide by the LLM's probabilities for a query without content
+paraphrase: false           # reword the clients' examples and the queries with this local model:
+paraphraser: HuggingFaceTB/SmolLM2-135M-Instruct
 
 max_queries: null           # null: all
 max_train: null             # keep a stratified sample of this many training rows

@@ -11,6 +11,7 @@ dependencies:
       - faiss-cpu==1.16.1
       - httpx==0.29.0
       - huggingface_hub==2.8.0
+      - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - openpyxl==3.1.5
@@ -19,7 +20,10 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - PyYAML==6.0.5
+      - sacrebleu==2.6.0
       - safetensors==0.8.0
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
       - seaborn==0.13.2
       - sentence-transformers==6.3.0
       - sentencepiece==0.2.3

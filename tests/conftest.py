@@ -9,6 +9,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 ROOT = Path(__file__).parents[1]
 
+pytest_plugins = ["tests.llama_server"]
+
 
 @pytest.fixture(scope="session")
 def root():

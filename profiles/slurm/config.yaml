@@ -25,6 +25,9 @@ set-resources:
   embed:
     slurm_partition: ?gpu_partition
     gpu: 1
+  paraphrase:
+    slurm_partition: ?gpu_partition
+    gpu: 1
   infer:
     slurm_partition: ?gpu_partition
     gpu: 1
@@ -35,4 +38,7 @@ groups:
   pooled_search: retrieval
   oracle_budgets: retrieval
   train_allocator: retrieval
+  summarise: retrieval
+  train_joint: retrieval
+  project: retrieval
   retrieve: retrieval

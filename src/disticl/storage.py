@@ -23,11 +23,15 @@ FORMATS = {
     "model": 1,
     "vectors": 1,
     "client": 1,
+    "summaries": 1,
     "pooled": 1,
     "oracle": 1,
     "allocator": 1,
+    "joint": 1,
+    "projection": 1,
     "retrieved": 1,
     "predictions": 1,
+    "section": 1,
     "manifest": 1,
     "cache": 1,
     "ledger": 1,
@@ -98,3 +102,10 @@ def read_arrays(
     with _reading(path), safe_open(path, framework="numpy") as file:
         notes = _notes(path, kind, (file.metadata() or {}).get("disticl"))
         return {n: file.get_tensor(n) for n in (file.keys() if names is None else names)}, notes
+
+
+def format_of(path: Path) -> str | None:
+    """The kind of a safetensors file."""
+    with _reading(path), safe_open(path, framework="numpy") as file:
+        kind: str | None = json.loads((file.metadata() or {}).get("disticl", "{}")).get("format")
+        return kind

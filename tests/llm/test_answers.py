@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,8 @@ from disticl.config.tasks import Prompt, builtin_tasks
 from disticl.errors import DisticlError
 from disticl.federation.answers import Question, answer_by_llm
 from disticl.llm.huggingface import HuggingFaceLLM
-from disticl.llm.prompts import build_prompt, fit_prompt
+from disticl.llm.prompts import build_prompt, fit_examples
+from disticl.stages.answering import judge
 
 WORDING = Prompt(instruction="Sort:", template="{text}\nIs {label}.", labels=("order", "late"))
 
@@ -29,10 +32,10 @@ def test_braces_in_a_text_stay():
 
 def test_whole_examples_are_dropped_farthest_first():
     shots = [("middle", 0), ("far", 1), ("near", 1)]
-    text, dropped = fit_prompt(WORDING, shots, [2, 3, 1], "q", lambda t: t.count("Is") <= 3)
-    assert (text, dropped) == ("Sort:\nmiddle\nIs order.\nnear\nIs late.\nq\nIs ", 1)
+    kept = fit_examples(WORDING, shots, [2, 3, 1], "q", lambda t: t.count("Is") <= 3)
+    assert kept == [("middle", 0), ("near", 1)]
     with pytest.raises(DisticlError, match="max_words"):
-        fit_prompt(WORDING, shots, [2, 3, 1], "q", lambda _: False)
+        fit_examples(WORDING, shots, [2, 3, 1], "q", lambda _: False)
 
 
 @pytest.mark.parametrize("architecture", ["gpt_neo", "gpt2", "llama"])
@@ -66,3 +69,34 @@ def test_the_cache_key_and_that_a_hit_loads_no_weights(tiny_model, tmp_path):
     changes = {"model": "llama", "precision": "bf16", "rule": "perplexity", "text": "b"}
     for key, value in (changes | {"wording": relabelled}).items():
         assert ask(**{key: value}).scored == 1, key
+
+
+def test_calibration_divides_by_the_content_free_answer(tiny_model):
+    llm, asked = HuggingFaceLLM(tiny_model("llama")), [question(["a", "b"])]
+    answers = answer_by_llm(asked, llm, WORDING, "nearest_first", "likelihood", None, True)
+    prompts = [build_prompt(WORDING, [("a", 0), ("b", 1)], q) for q in ("Where is it?", "N/A")]
+    real, empty = np.exp(llm.score(prompts, WORDING.labels))
+    np.testing.assert_allclose(
+        answers.probabilities[0], real / empty / sum(real / empty), atol=1e-5
+    )
+
+
+class Recorder:
+    identity, prompts = "recorder", ()
+
+    def fits(self, prompt, labels):
+        return True
+
+    def stream(self, prompts, labels, rule):
+        self.prompts = prompts
+        return ((n, np.full(len(labels), -np.inf)) for n in range(len(prompts)))
+
+
+def test_shuffling_keeps_the_examples_and_an_unmatched_answer_is_wrong():
+    llm, asked = Recorder(), [question(list("ABCD"), f"query {n}") for n in range(300)]
+    answers = answer_by_llm(asked, llm, WORDING, "shuffled", "likelihood", None)
+    orders = {"".join(prompt.splitlines()[1:-2:2]) for prompt in llm.prompts}
+    assert orders == set(map("".join, permutations("ABCD")))
+    assert all("A\nIs order." in prompt and "D\nIs late." in prompt for prompt in llm.prompts)
+    judged = judge(answers.probabilities)
+    assert (set(judged["prediction"]), judged["unmatched"].sum()) == ({-1}, 300)

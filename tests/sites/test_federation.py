@@ -33,15 +33,70 @@ def allocator(urls, queries, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("method", list(METHODS))
-def test_four_processes_equal_the_in_process_run(connect, urls, files, queries, allocator, method):
+@pytest.fixture(scope="module")
+def joint(urls, queries, tmp_path_factory):
+    path = tmp_path_factory.mktemp("fit") / "joint.safetensors"
+    with Federation(urls) as federation:
+        assert federation.fit(queries[80:], path, method="joint") == 40 * 4 * 8
+    return path
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "proxy_pool"])
+def test_four_processes_equal_the_in_process_run(
+    connect, urls, files, queries, allocator, joint, method
+):
     settings = {"proxy": files[0], "llm": LLM if method == "zero_shot" else None}
-    asking = {"method": method, "allocator": allocator if method == "learned" else None}
+    asking = {"method": method, "allocator": {"learned": allocator, "joint": joint}.get(method)}
     texts = queries[: 3 if method == "zero_shot" else 30]
     live, local = (list(connect(c, **settings).ask_many(texts, **asking)) for c in (urls, files))
     assert outcome(live) == outcome(local)
     assert not any(answer.unreachable for answer in live)
     assert any(answer.examples for answer in live) == METHODS[method].clients
+
+
+def test_moments_asks_the_right_sites_once_and_outlives_one(connect, serve, urls, files, queries):
+    def texts(federation, method):
+        answers = list(federation.ask_many(queries[:30], method=method))
+        assert {sum(a.examples_sent.values()) for a in answers} == {8}
+        return [{example.text for example in answer.examples} for answer in answers]
+
+    doomed = serve(files[3])
+    federation = connect([*urls[:3], doomed.url])
+    best, guessed, even = (texts(federation, m) for m in ("two_phase", "moments", "uniform"))
+    found = [sum(len(a & b) for a, b in zip(best, own, strict=True)) for own in (guessed, even)]
+    assert found[0] > found[1] + 30
+    doomed.kill()
+    assert texts(connect([*urls[:3], doomed.url]), "moments") == texts(connect(urls[:3]), "moments")
+
+
+def test_prices_and_the_cap_from_the_command(urls, queries):
+    prices = [part for price in (1, 2, 3, 4) for part in ("--price", str(price))]
+    arguments = ["ask", queries[0], *options(urls), *prices, "--spending-cap", "7.5", "--json"]
+    answer = json.loads(CliRunner().invoke(app, [*arguments, "--method", "infinite"]).stdout)
+    assert (list(answer["examples_sent"].values()), answer["spent"]) == ([2, 1, 1, 0], 7)
+
+
+def test_a_live_answer_mixes_the_llm_with_the_vote(connect, files, queries):
+    asked = [{}, {"llm": LLM}, {"llm": LLM, "mix": 0.3}]
+    voted, read, mixed = (connect(files, **own).ask(queries[0], k=3).probabilities for own in asked)
+    assert mixed == pytest.approx({y: 0.3 * voted[y] + 0.7 * read[y] for y in voted}, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("asking", "message"),
+    [
+        ({"method": "proxy_pool"}, "for studies only"),
+        ({"prices": [1]}, "there are 1 prices and 4 clients"),
+        ({"spending_cap": 1}, "needs `prices`"),
+        ({"budget": "many"}, "a multiple of k"),
+        ({"method": "learned", "allocator": "joint"}, "choose the method `joint`"),
+    ],
+)
+def test_what_cannot_be_asked(connect, urls, joint, asking, message):
+    with pytest.raises(DisticlError, match=message):
+        connect(urls).ask(
+            "Hello", **asking | ({"allocator": joint} if "allocator" in asking else {})
+        )
 
 
 def test_files_and_urls_mixed_give_the_pooled_vote(connect, urls, files, queries, encoder):

@@ -34,9 +34,9 @@ class Workflow:
         assert (done.returncode == 0) == succeeds, done.stdout
         return done.stdout
 
-    def pending(self, config, env=None):
+    def pending(self, config, *targets, env=None):
         """How many jobs of each rule a run would start."""
-        output = self.run(config, "--dry-run", env=env)
+        output = self.run(config, "--dry-run", *targets, env=env)
         rules = re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE)
         return {rule: rules.count(rule) for rule in rules}
 

@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from disticl.config.designs import builtin_designs
+
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 
@@ -10,8 +12,11 @@ def test_the_papers_study_builds_its_dag_without_a_download(new_workflow, root):
     workflow = new_workflow()
     study = yaml.safe_load((root / "studies/paper.yaml").read_text())
     jobs = workflow.pending(study, env=OFFLINE | {"HF_HOME": str(workflow.folder / "hub")})
-    assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 56)
+    assert all(jobs[experiment] == 1 for experiment in builtin_designs())
+    assert (jobs["paraphrase"], jobs["project"], jobs["infer_endpoint"]) == (3, 3, 8)
     assert not (workflow.folder / "hub").exists()
+    jobs = workflow.pending(study, "main", env=OFFLINE)
+    assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 56)
 
 
 @pytest.mark.parametrize("name", ["retrieval", "cpu"])
@@ -29,6 +34,11 @@ def test_the_other_studies_are_valid(make_plan, root, name):
             "helpdesk: proxy_size 120 leaves no queries",
         ),
         ({"datasets": ["subj"]}, "set `data_dir`"),
+        ({"tasks": {"helpdesk": {"prices": [1]}}}, "helpdesk: there are 1 prices and 2 clients"),
+        (
+            {"llms": [{"name": "a", "endpoint": "http://127.0.0.1:1", "api_key_env": "NO_SUCH"}]},
+            "NO_SUCH",
+        ),
         ({"encoder": "no/such-model"}, "cannot load model 'no/such-model'"),
     ],
 )

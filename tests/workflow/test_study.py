@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ STUDY = {
     "designs": {"llm": {"llms": [LLM], "methods": ["zero_shot", "learned"]}},
     "experiments": ["main", "llm"],
 }
-REPORTS = {"aggregate": 1, "tables": 1, "figures": 1, "all": 1}
+REPORTS = {"aggregate": 1, "main": 1, "llm": 1, "report": 1, "all": 1}
 
 
 @pytest.fixture(scope="module")
@@ -81,12 +82,34 @@ def test_the_llm_learns_from_examples_and_the_outputs_say_how(finished):
     assert manifest["config"]["max_queries"] == 12
 
 
+def test_snakemakes_own_report_has_the_figures(finished):
+    finished.run(STUDY, "--report", "own.zip")
+    names = zipfile.ZipFile(finished.folder / "own.zip").namelist()
+    assert {"main_cost.png", "llm_accuracy.csv"} <= {name.rpartition("/")[2] for name in names}
+
+
+def test_an_endpoint_answers_a_study_and_its_key_stays_out_of_it(finished, llama_server):
+    study = {"study": "served", "llms": [llama_server], "methods": ["infinite"], "max_queries": 12}
+    output = finished.run(study, "aggregate")
+    results = finished.folder / "results"
+    assert pd.read_csv(results / "served/metrics.csv")["accuracy"].min() > 0.5
+    (usage,) = json.loads((results / "served/manifest.json").read_text())["endpoint_usage"].values()
+    assert usage["requests"] >= 12
+    assert usage["prompt_tokens"] > 12 * 50
+    key = os.environ[llama_server["api_key_env"]]
+    assert key not in output
+    assert not [
+        p for p in finished.folder.rglob("*") if p.is_file() and key.encode() in p.read_bytes()
+    ]
+
+
 def test_only_what_depends_on_a_change_runs_again(finished):
     assert "Nothing to be done" in finished.run(STUDY)
     buffered = STUDY | {"tasks": {"helpdesk": {"buffer": 1}}}
     assert finished.pending(buffered) == {"retrieve": 1, "vote": 1, "infer": 1} | REPORTS
+    without_main = {rule: 1 for rule in REPORTS if rule != "main"}
     one_more = {"llm": {"llms": [LLM], "methods": ["zero_shot", "learned", "uniform"]}}
-    assert finished.pending(STUDY | {"designs": one_more}) == {"infer": 1} | REPORTS
+    assert finished.pending(STUDY | {"designs": one_more}) == {"infer": 1} | without_main
     assert finished.pending(STUDY | {"study": "other", "cache_dir": "moved"}) == REPORTS
 
 

@@ -38,3 +38,45 @@ rule train_allocator:
         settings=settings("train_allocator"),
     script:
         "../scripts/stage.py"
+
+
+rule train_joint:
+    """Train one allocator for all clients, from distances."""
+    input:
+        inputs("train_joint"),
+    output:
+        out=output_path("train_joint"),
+    log:
+        log_path("train_joint"),
+    benchmark:
+        benchmark_path("train_joint")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
+    params:
+        settings=settings("train_joint"),
+    script:
+        "../scripts/stage.py"
+
+
+rule project:
+    """Lay the queries out by t-SNE, with their oracle budgets."""
+    input:
+        inputs("project"),
+    output:
+        out=output_path("project"),
+    log:
+        log_path("project"),
+    benchmark:
+        benchmark_path("project")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
+    params:
+        settings=settings("project"),
+    script:
+        "../scripts/stage.py"

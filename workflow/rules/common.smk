@@ -64,6 +64,19 @@ def places(stage):
     return lambda wildcards, output: job_of(stage, wildcards).places
 
 
+def section_settings(section):
+    # A function, or Snakemake would take the braces in a prompt's template for wildcards.
+    return lambda wildcards: section.settings | {"stage": "experiment"}
+
+
+def in_report(path, section):
+    """Mark a figure or table for `snakemake --report`, in one of its formats."""
+    if not path.endswith((".png", ".csv")):
+        return path
+    title = (section.design.title or section.name).replace("{", "(").replace("}", ")")
+    return report(path, category=title)
+
+
 def log_path(stage):
     return f"{STORE}/logs/{stage}/{{job}}.log"
 
@@ -90,3 +103,7 @@ def embed_minutes(wildcards, input, attempt):
 
 def infer_minutes(wildcards, input, attempt):
     return needs.model_minutes("infer", input.model, input.retrieved, plan.study.shards, attempt)
+
+
+def paraphrase_minutes(wildcards, input, attempt):
+    return needs.model_minutes("paraphrase", input.model, input.dataset, 1, attempt)

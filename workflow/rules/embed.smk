@@ -39,3 +39,24 @@ rule index:
         runtime=light_minutes,
     script:
         "../scripts/stage.py"
+
+
+rule summarise:
+    """Collect the summary that each client publishes."""
+    input:
+        inputs("summarise"),
+    output:
+        out=output_path("summarise"),
+    log:
+        log_path("summarise"),
+    benchmark:
+        benchmark_path("summarise")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
+    params:
+        settings=settings("summarise"),
+    script:
+        "../scripts/stage.py"

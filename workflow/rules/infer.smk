@@ -37,3 +37,44 @@ rule vote:
         ENVIRONMENT
     script:
         "../scripts/stage.py"
+
+
+rule infer_endpoint:
+    """Answer one method's queries with an LLM behind an endpoint, from where the network is."""
+    input:
+        inputs("infer_endpoint"),
+    output:
+        out=output_path("infer_endpoint"),
+    log:
+        log_path("infer_endpoint"),
+    benchmark:
+        benchmark_path("infer_endpoint")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        endpoint_jobs=1,
+    params:
+        settings=settings("infer_endpoint"),
+        places=places("infer_endpoint"),
+    script:
+        "../scripts/stage.py"
+
+
+rule mix:
+    """Mix an LLM's probabilities with the neighbours' vote."""
+    input:
+        inputs("mix"),
+    output:
+        out=output_path("mix"),
+    log:
+        log_path("mix"),
+    benchmark:
+        benchmark_path("mix")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        settings=settings("mix"),
+    script:
+        "../scripts/stage.py"

@@ -3,8 +3,8 @@ rule aggregate:
     input:
         datasets=plan.paths("load"),
         vectors=plan.paths("embed"),
-        answers=plan.paths("infer", "vote"),
-        retrieved=plan.paths("retrieve"),
+        answers=plan.paths("infer", "infer_endpoint", "vote"),
+        others=plan.paths("retrieve", "mix"),
     output:
         metrics=f"{plan.folder}/metrics.csv",
         predictions=f"{plan.folder}/predictions.parquet",
@@ -22,39 +22,45 @@ rule aggregate:
         "../scripts/stage.py"
 
 
-rule tables:
-    """Write each table as Markdown, CSV and LaTeX."""
+# Each experiment is a target of its own, which runs only the jobs that it needs.
+for section in plan.sections.values():
+
+    rule:
+        name:
+            section.name
+        input:
+            inputs=section.inputs,
+        output:
+            section=section.path,
+            tables=[in_report(path, section) for path in section.tables],
+            figures=[in_report(path, section) for path in section.figures],
+        log:
+            f"{plan.folder}/logs/{section.name}.log",
+        benchmark:
+            f"{plan.folder}/logs/{section.name}.tsv"
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            settings=section_settings(section),
+        script:
+            "../scripts/stage.py"
+
+
+rule report:
+    """Put every table and figure, and the manifest, on one page."""
     input:
-        metrics=rules.aggregate.output.metrics,
+        manifest=rules.aggregate.output.manifest,
+        sections=[section.path for section in plan.sections.values()],
+        shown=plan.tables + plan.figures,
     output:
-        out=plan.tables,
+        out=report(f"{plan.folder}/report.html", category="Everything on one page"),
     log:
-        f"{plan.folder}/logs/tables.log",
+        f"{plan.folder}/logs/report.log",
     benchmark:
-        f"{plan.folder}/logs/tables.tsv"
+        f"{plan.folder}/logs/report.tsv"
     localrule: True
     conda:
         ENVIRONMENT
-    params:
-        settings=lambda _: {"titles": plan.titles, "skipped": plan.skipped},
-    script:
-        "../scripts/stage.py"
-
-
-rule figures:
-    """Draw each figure as PNG and PDF."""
-    input:
-        metrics=rules.aggregate.output.metrics,
-    output:
-        out=plan.figures,
-    log:
-        f"{plan.folder}/logs/figures.log",
-    benchmark:
-        f"{plan.folder}/logs/figures.tsv"
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        settings=lambda _: {"titles": plan.titles},
     script:
         "../scripts/stage.py"

@@ -64,13 +64,14 @@ class Invocation:
             return process.wait()
 
     def table(self) -> str:
-        """The first experiment's accuracy, if this run brought it up to date."""
+        """The first experiment's first table, if this run brought it up to date."""
         parsed = self._parsed
         if parsed.dryrun or parsed.targets or parsed.until or parsed.unlock or parsed.directory:
             return ""
-        path = Path(Plan(self._config, BUNDLE / "examples").tables[0])
-        reports_only = parsed.dag or parsed.rulegraph or parsed.summary or parsed.lint
-        return "\n" + path.read_text(encoding="utf-8") if path.exists() and not reports_only else ""
+        if parsed.dag or parsed.rulegraph or parsed.summary or parsed.lint or parsed.report:
+            return ""
+        first = map(Path, Plan(self._config, BUNDLE / "examples").tables[:1])
+        return "".join("\n" + path.read_text(encoding="utf-8") for path in first if path.exists())
 
 
 def _local_limits() -> list[str]:

@@ -33,14 +33,26 @@ def ask(
     file: Annotated[Path | None, Option(help="Or a file of texts: a table, or .txt.")] = None,
     k: K = 8,
     method: Annotated[
-        str | None, Option(help="By default two_phase, or learned with an allocator.")
+        str | None, Option(help="By default two_phase, or the allocator's method.")
     ] = None,
     allocator: Annotated[Path | None, Option(help="A file from `disticl fit`.")] = None,
     buffer: Annotated[int, Option(help="For learned: extra examples from each site.")] = 0,
-    proxy: Annotated[Path | None, Option(help="For proxy_only: the server's own examples.")] = None,
+    budget: Annotated[str, Option(help="Examples to ask for in all, such as 10 or 1.25k.")] = "k",
+    prices: Annotated[
+        list[float] | None, Option("--price", help="Per example; repeat for each client.")
+    ] = None,
+    spending_cap: Annotated[float | None, Option(help="The most that a text may cost.")] = None,
+    proxy: Annotated[
+        Path | None, Option(help="For proxy_only and label_rule: the server's own examples.")
+    ] = None,
     llm: Annotated[
         str | None, Option(help="A causal model; without one the examples vote.")
     ] = None,
+    endpoint: Annotated[str | None, Option(help="An OpenAI-compatible API with the LLM.")] = None,
+    api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None,
+    chat: Annotated[bool, Option("--chat", help="Use the LLM's chat template or API.")] = False,
+    mix: Annotated[float, Option(help="The vote's weight beside the LLM, from 0 to 1.")] = 0,
+    calibrate: Annotated[bool, Option("--calibrate", help="Contextual calibration.")] = False,
     instruction: Annotated[str, Option(help="The prompt's first line.")] = "",
     template: Annotated[
         str, Option(help=r"One example in the prompt; \n is a line break.")
@@ -59,9 +71,14 @@ def ask(
     if (text is None) == (file is None):
         raise DisticlError("give either a text or --file")
     texts = read_queries(file, text_column, warn=warn) if file else [str(text)]
+    served = {"endpoint": endpoint, "api_key_env": api_key_env, "chat": chat}
+    if any(served.values()) and not llm:
+        raise DisticlError("--endpoint, --api-key-env and --chat need --llm")
     with disticl.Federation(
         clients,
-        llm=llm,
+        llm={"name": llm} | served if llm and any(served.values()) else llm,
+        mix=mix,
+        calibrate=calibrate,
         encoder=encoder,
         instruction=instruction,
         template=template.replace(r"\n", "\n"),
@@ -70,9 +87,16 @@ def ask(
         ca_file=ca_file,
         ledger=ledger,
     ) as federation:
-        method = method or ("learned" if allocator else "two_phase")
         for answer in federation.ask_many(
-            texts, k=k, method=method, allocator=allocator, buffer=buffer, seed=seed
+            texts,
+            k=k,
+            method=method,
+            allocator=allocator,
+            buffer=buffer,
+            budget=budget,
+            prices=prices or (),
+            spending_cap=spending_cap,
+            seed=seed,
         ):
             echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
 
@@ -95,7 +119,8 @@ def _describe(answer: "Answer") -> str:
             if e.client == client
         ]
     examples, distances = sum(answer.examples_sent.values()), sum(answer.distances_sent.values())
-    return "\n".join([*lines, f"Bill: {examples} examples, {distances} distances\n"])
+    spent = f", {answer.spent:g} spent" * (answer.spent > 0)
+    return "\n".join([*lines, f"Bill: {examples} examples, {distances} distances{spent}\n"])
 
 
 def fit(
@@ -103,6 +128,7 @@ def fit(
     clients: Clients,
     out: Annotated[Path, Option(help="Where to save it.")] = Path("allocator.safetensors"),
     k: K = 8,
+    method: Annotated[str, Option(help="learned (the paper's) or joint.")] = "learned",
     delta: Annotated[int, Option(help="The step between budget levels.")] = 2,
     quant_ratio: Annotated[float, Option(help="From where a budget is rounded up.")] = 0.5,
     seed: Seed = 0,
@@ -119,7 +145,9 @@ def fit(
     with disticl.Federation(
         clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
     ) as federation:
-        distances = federation.fit(texts, out, k=k, delta=delta, quant_ratio=quant_ratio, seed=seed)
+        distances = federation.fit(
+            texts, out, k=k, method=method, delta=delta, quant_ratio=quant_ratio, seed=seed
+        )
     echo(f"Saved {out}. Bill: {distances} distances for {len(texts)} texts")
 
 

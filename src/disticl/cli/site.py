@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from disticl.cli.files import LabelColumn, TextColumn
-from disticl.config.names import DEFAULT_ENCODER
+from disticl.config.names import DEFAULT_ENCODER, MIN_GROUP
 
 _MOST = 2**62
 EncoderName = Annotated[str, Option(help="NAME or NAME@REVISION; the same at every site.")]
@@ -23,6 +23,9 @@ def serve(
     max_examples: Annotated[int, Option(min=0, help="Examples per query.")] = 32,
     max_distances: Annotated[int, Option(min=0, help="Distances per query.")] = 128,
     max_request_bytes: Annotated[int, Option(min=50_000, help="Bytes per request.")] = 4_000_000,
+    min_group: Annotated[
+        int, Option(min=MIN_GROUP, help="The summary describes no group with fewer examples.")
+    ] = MIN_GROUP,
     example_quota: Annotated[
         int | None, Option(min=0, max=_MOST, help="Examples per token in all.")
     ] = None,
@@ -53,7 +56,8 @@ def serve(
         raise DisticlError(f"file not found: {file}")
     listener = Listener(host, port, tls_cert, tls_key)
     folder = state or file.with_name(f"{file.name}.disticl")
-    limits = Limits(min(max_examples, _MOST), min(max_distances, _MOST), max_request_bytes)
+    per_query = min(max_examples, _MOST), min(max_distances, _MOST)
+    limits = Limits(*per_query, max_request_bytes, min(min_group, _MOST))
     site = Site(
         file, Encoder.nearest_copy(encoder), folder, share, limits, text_column, label_column
     )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints, Texts
+from disticl.clients.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -61,3 +62,6 @@ class Client(Protocol):
 
     def distances(self, queries: Floats, budgets: Ints) -> Examples:
         """The same neighbours, with ids and distances but neither label nor text."""
+
+    def summary(self) -> Summary:
+        """What the client publishes about its data as a whole."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints, Texts
 from disticl.clients.base import Examples
+from disticl.clients.summary import Summary, summarise
+from disticl.config.names import MIN_GROUP
 from disticl.retrieval.index import Index
 from disticl.storage import read_table, write_table
 
@@ -20,6 +22,7 @@ class LocalClient:
     ids: Ints
     labels: Ints
     texts: Texts
+    min_group: int = MIN_GROUP
 
     def examples(self, queries: Floats, budgets: Ints) -> Examples:
         found, rows = self._search(queries, budgets)
@@ -29,6 +32,9 @@ class LocalClient:
 
     def distances(self, queries: Floats, budgets: Ints) -> Examples:
         return self._search(queries, budgets)[0]
+
+    def summary(self) -> Summary:
+        return summarise(self.index.vectors, self.labels, self.min_group)
 
     def _search(self, queries: Floats, budgets: Ints) -> tuple[Examples, Ints]:
         asked = budgets > 0

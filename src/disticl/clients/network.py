@@ -7,6 +7,8 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client, Examples
+from disticl.clients.summary import Summary
+from disticl.clients.tariff import Tariff
 
 _ID, _DISTANCE, _LABEL = 8, 4, 4  # bytes
 
@@ -20,11 +22,26 @@ class Ledger:
     rounds: int = 0
     bytes: int = 0
 
+    def __add__(self, other: "Ledger") -> "Ledger":
+        return Ledger(*(mine + getattr(other, unit) for unit, mine in vars(self).items()))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What each client sent for each query, as [queries, clients]."""
+
+    examples: Ints
+    distances: Ints
+
 
 class Network:
-    def __init__(self, clients: Sequence[Client]) -> None:
+    """It trims whatever a method asks for to the tariff's cap, so no method can exceed that."""
+
+    def __init__(self, clients: Sequence[Client], tariff: Tariff | None = None) -> None:
         self._clients = clients
+        self.tariff = tariff or Tariff.of(len(clients))
         self.ledger = Ledger()
+        self._rounds: list[tuple[bool, Ints]] = []
 
     def __len__(self) -> int:
         return len(self._clients)
@@ -34,10 +51,13 @@ class Network:
     ) -> list[Examples]:
         """One round, with each client's reply. `budgets` is [queries, clients], or one for all."""
         table = np.broadcast_to(budgets, (len(queries), len(self)))
+        if not distances_only:
+            table = self.tariff.trim(table)
         replies = self._replies(queries, table, distances_only)
         ledger = self.ledger
         ledger.rounds += int(table.any(axis=1).sum())
         ledger.bytes += int(np.count_nonzero(table)) * queries.shape[1] * queries.itemsize
+        self._rounds.append((distances_only, count_sent(replies)))
         for reply in replies:
             texts = reply.texts[reply.present]
             ledger.bytes += len(texts) * (_ID + _DISTANCE)
@@ -48,8 +68,25 @@ class Network:
                 ledger.bytes += len(texts) * _LABEL + len("".join(texts).encode())
         return replies
 
+    def tally(self, queries: int) -> Tally:
+        """For the batch of queries that has been asked about since the last call."""
+        totals = np.zeros((2, queries, len(self)), np.int64)
+        for distances_only, counts in self._rounds:
+            totals[int(distances_only)] += counts
+        self._rounds.clear()
+        return Tally(*totals)
+
+    def summaries(self) -> list[Summary]:
+        published = [client.summary() for client in self._clients]
+        self.ledger.bytes += sum(summary.bytes for summary in published)
+        return published
+
     def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
         return [
             (client.distances if distances_only else client.examples)(queries, column)
             for client, column in zip(self._clients, budgets.T, strict=True)
         ]
+
+
+def count_sent(replies: Sequence[Examples]) -> Ints:
+    return np.stack([reply.present.sum(axis=1) for reply in replies], axis=1)

@@ -1,96 +1,38 @@
-"""The jobs that one case needs. Each is given only the settings that it uses."""
+"""The jobs that run one case's methods. Each is given only the settings that it uses."""
 
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from disticl.config.experiments import Case
+from disticl.config.data_jobs import DataJobs, download
 from disticl.config.jobs import Job
-from disticl.config.names import METHODS, NO_LLM
-from disticl.config.sources import Source, visible_files
-from disticl.config.study import LLM, Study
+from disticl.config.llms import LLM
+from disticl.config.names import METHODS, NO_LLM, OracleMode
 
 
-class CaseGraph:
-    def __init__(
-        self, study: Study, case: Case, source: Source, fingerprint: str, largest_proxy: int
-    ) -> None:
-        self.case = case
-        self._study, self._task, self._options = study, case.task, case.options
-        self._source, self._fingerprint = source, fingerprint
-        self._queries = {"largest_proxy": largest_proxy, "max_queries": case.options.max_queries}
-
-    def _job(self, rule: str, label: str, inputs: Any, settings: Any, **more: Any) -> Job:
-        return Job(
-            rule, "-".join(filter(None, [self.case.dataset, label])), inputs, settings, **more
-        )
-
-    def _of_task(self, *keys: str) -> dict[str, Any]:
-        return {key: getattr(self._task, key) for key in keys}
-
-    @cached_property
-    def load(self) -> Job:
-        task, options = self._task, self._options
-        settings = self._of_task("text_column", "label_column") | {
-            "n_classes": len(task.labels) or None,
-            # Only the user's own files can spell labels out; elsewhere they are numbers.
-            "words": list(task.file_labels or task.labels) if task.own_files else [],
-            "max_train": options.max_train,
-            "max_words": options.max_words,
-        }
-        if not task.own_files:
-            settings["label_column"] = task.label_column or "label"
-        elif not task.test:
-            settings |= self._of_task("test_share")
-        settings |= {k: v for k, v in self._of_task("client_column", "max_test").items() if v}
-        places = {"source": asdict(self._source)}
-        # The same files may be one `train` file or one client's.
-        stamp = self._fingerprint + "-by-file" * bool(task.client_files)
-        return self._job("load", "", {}, settings, places=places, stamp=stamp)
-
-    @cached_property
-    def embed(self) -> Job:
-        encoder = self._options.encoder
-        return self._job(
-            "embed",
-            Path(encoder).name,
-            {"dataset": self.load, "model": _download(encoder)},
-            {"encoder": encoder, "normalize": self._options.normalize},
-            places={"cache_dir": self._study.cache_dir},
-        )
-
-    def partition_seed(self, seed: int) -> int:
-        chosen = self._options.partition_seed
-        return seed if chosen == "per_seed" else chosen
-
-    def partition(self, seed: int) -> Job:
-        if self._task.given_clients:
-            return self._job("partition", "given", {"dataset": self.load}, {"partition": "given"})
-        own = {"classes": ["classes_per_client"], "dirichlet": ["dirichlet_alpha"], "iid": []}
-        kind = self._task.partition
-        settings = self._of_task("partition", "clients", *own[kind])
-        settings["seed"] = self.partition_seed(seed)
-        return self._job("partition", kind, {"dataset": self.load}, settings)
-
-    def index(self, seed: int) -> Job:
-        partition = self.partition(seed)
-        inputs = {"dataset": self.load, "vectors": self.embed, "partition": partition}
-        return self._job("index", partition.settings["partition"], inputs, {})
-
+class CaseGraph(DataJobs):
     @cached_property
     def pooled_search(self) -> Job:
-        inputs = {"dataset": self.load, "vectors": self.embed}
-        return self._job("pooled_search", "", inputs, self._of_task("k") | self._queries)
+        return self._job("pooled_search", "", self._embedded, self._of_task("k") | self.queries)
 
-    def oracle_budgets(self, seed: int) -> Job:
-        inputs = {"dataset": self.load, "vectors": self.embed, "clients": self.index(seed)}
-        settings = self._of_task("k", "proxy_size") | {"seed": seed, "mode": self._options.oracle}
-        return self._job("oracle_budgets", f"seed{seed}", inputs, settings)
+    def summarise(self, seed: int) -> Job:
+        # The vectors tell a cluster how much memory the job needs.
+        inputs = {"vectors": self.embed, "clients": self.index(seed)}
+        return self._job("summarise", "", inputs, self._of_task("min_group"))
 
-    def train_allocator(self, seed: int) -> Job:
+    def _on_proxy(self, rule: str, seed: int, inputs: dict[str, Job], **settings: Any) -> Job:
+        settings |= self._of_task("k", "proxy_size", "proxy_class") | {"seed": seed}
+        everything = self._embedded | {"clients": self.index(seed)} | inputs
+        return self._job(rule, f"seed{seed}", everything, settings)
+
+    def oracle_budgets(self, seed: int, mode: OracleMode) -> Job:
+        return self._on_proxy("oracle_budgets", seed, {}, mode=mode)
+
+    def allocator(self, method: str, seed: int) -> Job:
+        if method == "joint":
+            return self._on_proxy("train_joint", seed, {"summaries": self.summarise(seed)})
         settings = self._of_task("k", "delta", "quant_ratio") | {"seed": seed}
-        inputs = {"oracle": self.oracle_budgets(seed)}
+        inputs = {"oracle": self.oracle_budgets(seed, self._options.oracle)}
         return self._job("train_allocator", f"seed{seed}", inputs, settings)
 
     def run_seed(self, method: str, seed: int) -> int:
@@ -100,48 +42,76 @@ class CaseGraph:
         varies = info.seeded or (info.clients and dealt_anew)
         return seed if varies else 0
 
-    def retrieve(self, method: str) -> Job:
-        info = METHODS[method]
-        seeds = sorted({self.run_seed(method, seed) for seed in self._options.seeds})
-        inputs: dict[str, Job | list[Job]] = {
-            "dataset": self.load,
-            "vectors": self.embed,
-            "pooled": self.pooled_search,
-        }
+    def retrieve(self, method: str, tuning: bool = False) -> Job:
+        """With `tuning`, the queries are some of each seed's proxy set."""
+        info, task = METHODS[method], self._task
+        seeds = sorted({s if tuning else self.run_seed(method, s) for s in self._options.seeds})
+        inputs = self._embedded | {"pooled": self.pooled_search}
         settings = self._of_task("k") | {"method": method, "seeds": seeds}
         if info.clients:
             inputs["clients"] = [self.index(seed) for seed in seeds]
-        if info.proxy:
-            settings |= self._of_task("proxy_size")
+            settings |= self._of_task("prices", "spending_cap")
+        if info.budget:
+            settings["budget"] = task.total_budget
+        if info.proxy or tuning:
+            settings |= self._of_task("proxy_size", "proxy_class")
+        if info.pool:
+            inputs["pools"] = [self.oracle_budgets(seed, "examples") for seed in seeds]
+        if info.summaries:
+            inputs["summaries"] = [self.summarise(seed) for seed in seeds]
         if info.allocator:
-            inputs["allocators"] = [self.train_allocator(seed) for seed in seeds]
+            inputs["allocators"] = [self.allocator(method, seed) for seed in seeds]
+        if method == "learned":
             settings |= self._of_task("buffer")
-        return self._job("retrieve", method, inputs, settings, stamp=info.version)
+        if tuning:
+            settings["tuning"] = self._options.mix_size
+        label = f"{method}-tuning" if tuning else method
+        return self._job("retrieve", label, inputs, settings, stamp=info.version)
 
-    def infer(self, method: str, llm: LLM) -> list[Job]:
-        inputs = {"dataset": self.load, "retrieved": self.retrieve(method)}
-        if llm.name == NO_LLM:
-            return [self._job("vote", method, inputs, {})]
-        inputs["model"] = _download(llm.name, llm.revision)
-        settings = {
-            "llm": llm.name,
-            "precision": llm.precision or self._options.precision,
-            "chat": llm.chat,
-            "prompt": self._task.prompt.model_dump(mode="json"),
-            "order": self._options.order,
-            "scoring": self._options.scoring,
-            "shards": self._study.shards,
+    def mixes(self, method: str, llm: LLM) -> bool:
+        """Without an LLM, or without examples, there is nothing to mix."""
+        return self._options.mix is not False and llm.name != NO_LLM and method != "zero_shot"
+
+    def answers(self, method: str, llm: LLM) -> list[Job]:
+        """The jobs whose outputs, together, are a run's predictions."""
+        retrieved = self.retrieve(method)
+        shards = self._infer(retrieved, llm)
+        if not self.mixes(method, llm):
+            return shards
+        inputs: dict[str, Any] = {
+            "dataset": self.dataset,
+            "retrieved": retrieved,
+            "answers": shards,
         }
-        label, places = f"{method}-{Path(llm.name).name}", {"cache_dir": self._study.cache_dir}
+        seeds = [[seed, self.run_seed(method, seed)] for seed in self._options.seeds]
+        settings: dict[str, Any] = {"seeds": seeds}
+        if self._options.mix is True:
+            tuning = self.retrieve(method, tuning=True)
+            inputs |= {"tuning": tuning, "tuning_answers": self._infer(tuning, llm)}
+        else:
+            settings["weight"] = self._options.mix
+        return [Job("mix", shards[0].label, inputs, settings)]
+
+    def _infer(self, retrieved: Job, llm: LLM) -> list[Job]:
+        inputs = {"dataset": self.dataset, "retrieved": retrieved}
+        if llm.name == NO_LLM:
+            return [Job("vote", retrieved.label, inputs, {})]
+        task, options = self._task, self._options
+        settings: dict[str, Any] = {
+            "llm": self._llm_settings(llm),
+            "prompt": task.prompt.model_dump(mode="json"),
+            "order": options.order,
+        }
+        if task.target_column:
+            settings |= self._of_task("max_tokens")
+        else:
+            settings |= {"scoring": options.scoring, "calibrate": options.calibrate}
+        label = f"{retrieved.label}-{Path(llm.name).name}"
+        if llm.endpoint:  # never sharded, so that `concurrency` bounds the requests
+            places = self._cache | {"transport": llm.transport}
+            return [Job("infer_endpoint", label, inputs, settings, places)]
+        inputs["model"], shards = download(llm.name, llm.revision), self._study.shards
         return [
-            self._job("infer", label, inputs, settings | {"shard": shard}, places=places)
-            for shard in range(self._study.shards)
+            Job("infer", label, inputs, settings | {"shard": n, "shards": shards}, self._cache)
+            for n in range(shards)
         ]
-
-
-def _download(name: str, revision: str | None = None) -> Job:
-    # A model in a folder is known by its files' sizes and dates: hashing would slow every start.
-    files = visible_files(Path(name)) if Path(name).is_dir() else []
-    stamp = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    label = Path(name).name.lstrip(".-") or "model"
-    return Job("download_model", label, {}, {"name": name, "revision": revision}, stamp=stamp)

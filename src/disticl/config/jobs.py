@@ -14,16 +14,24 @@ STORE = "results/store"
 # raise a version when the stage's output changes; what depends on it then runs again.
 STAGES = {
     "load": (".parquet", 1),
+    "merge": (".parquet", 1),
+    "swap_proxy": (".parquet", 1),
+    "paraphrase": (".parquet", 1),
     "partition": (".parquet", 1),
     "download_model": (".json", 1),
     "embed": (".safetensors", 1),
     "index": ("", 1),
+    "summarise": (".safetensors", 1),
     "pooled_search": (".safetensors", 1),
     "oracle_budgets": (".safetensors", 1),
     "train_allocator": (".safetensors", 1),
+    "train_joint": (".safetensors", 1),
+    "project": (".safetensors", 1),
     "retrieve": (".parquet", 1),
     "vote": (".parquet", 1),
     "infer": (".parquet", 1),
+    "infer_endpoint": (".parquet", 1),
+    "mix": (".parquet", 1),
 }
 
 

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Order = Literal["nearest_last", "nearest_first"]
+Order = Literal["nearest_last", "nearest_first", "shuffled"]
 Rule = Literal["likelihood", "perplexity"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 OracleMode = Literal["examples", "distances"]
+Partition = Literal["classes", "dirichlet", "iid", "topic", "sizes", "first_word"]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NO_LLM = "none"
+MIN_GROUP = 20  # examples; a client publishes nothing about fewer
 PAPER_TASKS = ("sst5", "amazon", "yelp", "mr", "yahoo", "agnews", "subj")
 
 
@@ -20,7 +22,10 @@ class MethodInfo:
     title: str
     clients: bool = True  # asks the clients
     proxy: bool = False  # reads the proxy set
-    allocator: bool = False  # needs a trained allocator
+    pool: bool = False  # reads the examples that Algorithm 1 collected, so it is for studies only
+    summaries: bool = False  # reads what the clients have published
+    allocator: bool = False  # needs a trained allocator of its own kind
+    budget: bool = False  # follows the total `budget`
     random: bool = False  # draws random numbers
     each_client: bool = False  # is run with one client at a time, and averaged
     version: int = 1  # raise it when the method's output changes
@@ -28,18 +33,22 @@ class MethodInfo:
     @property
     def seeded(self) -> bool:
         """Whether the seed changes the result; if not, one run serves every seed."""
-        return self.proxy or self.allocator or self.random
+        return self.proxy or self.pool or self.allocator or self.random
 
 
 METHODS = {
     "zero_shot": MethodInfo("Zero-shot", clients=False),
     "proxy_only": MethodInfo("Proxy-only", clients=False, proxy=True),
     "singleton": MethodInfo("Singleton", each_client=True),
-    "social_learning": MethodInfo("Social Learning", random=True),
-    "uniform": MethodInfo("Uniform-budget"),
-    "random": MethodInfo("Random-budget", random=True),
+    "social_learning": MethodInfo("Social Learning", budget=True, random=True),
+    "uniform": MethodInfo("Uniform-budget", budget=True),
+    "random": MethodInfo("Random-budget", budget=True, random=True),
     "infinite": MethodInfo("∞-budget"),
     "learned": MethodInfo("Learned budget", allocator=True),
-    "two_phase": MethodInfo("Two-phase"),
+    "two_phase": MethodInfo("Two-phase", budget=True),
+    "moments": MethodInfo("Moments", summaries=True, budget=True),
+    "joint": MethodInfo("Joint", summaries=True, allocator=True, budget=True),
+    "label_rule": MethodInfo("Label rule", proxy=True, summaries=True, budget=True),
+    "proxy_pool": MethodInfo("Proxy pool", clients=False, pool=True),
 }
 PAPER_METHODS = tuple(METHODS)[:8]

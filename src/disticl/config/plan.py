@@ -5,59 +5,98 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from disticl.config.designs import VIEWS, Design
 from disticl.config.experiments import expand
 from disticl.config.graph import CaseGraph
-from disticl.config.jobs import Job
+from disticl.config.jobs import STAGES, Job
+from disticl.config.llms import LLM
 from disticl.config.names import NO_LLM, PAPER_TASKS
+from disticl.config.sections import Record, Section
 from disticl.config.sources import Source, locate
-from disticl.config.study import LLM, Study
+from disticl.config.study import Study
+from disticl.config.tasks import Task
 from disticl.config.validation import validate
 from disticl.errors import DisticlError, unknown
 
-TABLE_SUFFIXES = ("md", "csv", "tex")
-FIGURE_SUFFIXES = ("png", "pdf")
+# An experiment's name is a Snakemake target, and so cannot be that of a rule.
+_RULES = {*STAGES, "all", "download", "aggregate", "tables", "figures", "report"}
 
 
 class Plan:
-    """`runs` has a record for each row of metrics.csv, which names the files behind it."""
-
     def __init__(self, config: Mapping[str, Any], examples: Path) -> None:
-        self.study = validate(Study, config)
-        self.folder = f"results/{self.study.study}"
+        self.study = study = validate(Study, config)
+        self.folder = f"results/{study.study}"
         self.jobs: dict[str, Job] = {}
-        self.runs: list[dict[str, Any]] = []
-        self.skipped: list[dict[str, Any]] = []  # the runs that `skip_llms` leaves out
         self.graphs: list[CaseGraph] = []
-        cases = expand(self.study)
+        self._cases: list[Record] = []
+        designs, cases = expand(study)
         fingerprint = cache(Source.fingerprint)
+
+        def find(name: str, task: Task) -> tuple[Source, str]:
+            source = locate(name, task, study.data_dir, examples)
+            return source, fingerprint(source)
+
+        self.sections = {name: self._section(name, design) for name, design in designs.items()}
         for case in cases:
-            source = locate(case.dataset, case.task, self.study.data_dir, examples)
             largest_proxy = max(
                 other.task.proxy_size
                 for other in cases
                 if (other.experiment, other.dataset) == (case.experiment, case.dataset)
             )
-            graph = CaseGraph(self.study, case, source, fingerprint(source), largest_proxy)
-            self.graphs.append(graph)
-            for llm in case.options.llms:
-                for method in case.options.methods:
-                    if (llm.name, method) != (NO_LLM, "zero_shot"):
-                        self._add_runs(graph, llm, method)
+            self._add_case(CaseGraph(study, case, find, largest_proxy))
+        for section in self.sections.values():
+            self._finish(section)
         llms = dict.fromkeys(llm.name for case in cases for llm in case.options.llms)
-        for name in self.study.skip_llms:
+        for name in study.skip_llms:
             if name not in llms:
                 raise DisticlError(f"skip_llms: {unknown('LLM', name, llms)}")
-        if not self.runs:
-            raise DisticlError("skip_llms leaves nothing to run")
+        if not self.jobs:
+            cause = "skip_llms leaves" if study.skip_llms else "the experiments have"
+            raise DisticlError(f"{cause} nothing to run")
 
-    def _add_runs(self, graph: CaseGraph, llm: LLM, method: str) -> None:
-        case, shards = graph.case, graph.infer(method, llm)
-        skip = llm.name in self.study.skip_llms
-        for job in [] if skip else shards:
-            self._add_job(job)
-        retrieved = graph.retrieve(method).path
-        records = self.skipped if skip else self.runs
-        records += [
+    def _section(self, name: str, design: Design) -> Section:
+        if name in _RULES:
+            raise DisticlError(f"experiments: {name!r} is a rule of the workflow; rename it")
+        views = [view for view in design.show if self.study.quote_data or not VIEWS[view].quotes]
+        return Section(name, self.folder, design, views)
+
+    def _add_case(self, graph: CaseGraph) -> None:
+        case, seed = graph.case, graph.case.options.seeds[0]
+        section = self.sections[case.experiment]
+        needs = {VIEWS[view].needs for view in section.views}
+        files = {"dataset": graph.dataset} if needs - {"runs", "nothing"} else {}
+        if "paraphrases" in needs and case.options.paraphrase:
+            files["original"] = graph.original
+        if "clients" in needs:
+            files["partition"] = graph.partition(seed)
+        if "projection" in needs:
+            files["projection"] = graph.project(seed)
+        self._use(section, *files.values())
+        record = {
+            "experiment": case.experiment,
+            "setting": case.setting,
+            "point": case.point,
+            "dataset": case.dataset,
+            "title": case.task.title or case.dataset,
+            "task": case.task.model_dump(mode="json"),
+            "options": case.options.model_dump(mode="json", exclude={"llms", "paraphraser"}),
+            "llms": [llm.label for llm in case.options.llms] if "runs" in needs else [],
+            "paraphraser": case.options.paraphraser.label,
+        }
+        self.graphs.append(graph)
+        self._cases.append(record)
+        section.cases.append(record | {"files": {role: job.path for role, job in files.items()}})
+        for llm in case.options.llms if "runs" in needs else ():
+            for method in case.options.methods:
+                if (llm.name, method) != (NO_LLM, "zero_shot"):
+                    self._add_runs(section, graph, llm, method)
+
+    def _add_runs(self, section: Section, graph: CaseGraph, llm: LLM, method: str) -> None:
+        case, answers, retrieved = graph.case, graph.answers(method, llm), graph.retrieve(method)
+        skip, mixed = llm.name in self.study.skip_llms, graph.mixes(method, llm)
+        if not skip:
+            self._use(section, retrieved, *answers)
+        (section.skipped if skip else section.runs).extend(
             {
                 "experiment": case.experiment,
                 "setting": case.setting,
@@ -70,17 +109,42 @@ class Plan:
                 "order": case.options.order,
                 "encoder": case.options.encoder,
                 "run_seed": graph.run_seed(method, seed),
-                "retrieved": retrieved,
-                "predictions": [job.path for job in shards],
+                "answer_seed": seed if mixed else graph.run_seed(method, seed),
+                "retrieved": retrieved.path,
+                "predictions": [job.path for job in answers],
             }
             for seed in case.options.seeds
-        ]
+        )
+
+    def _use(self, section: Section, *jobs: Job) -> None:
+        for job in jobs:
+            self._add_job(job)
+            if job.path not in section.inputs:
+                section.inputs.append(job.path)
 
     def _add_job(self, job: Job) -> None:
         if job.path not in self.jobs:
             for parent in job.parents:
                 self._add_job(parent)
             self.jobs[job.path] = job
+
+    def _finish(self, section: Section) -> None:
+        """Leave out a built-in table that this study cannot fill, and refuse one asked for."""
+        design, runs = section.design, section.runs + section.skipped
+        references = [r for r in runs if r.items() >= design.against.items()]
+        lacking = {
+            "paper": not (design.paper and any(run["dataset"] in PAPER_TASKS for run in runs)),
+            "paired": not (design.against and 0 < len(references) < len(runs)),
+            "rewording": not any("original" in case["files"] for case in section.cases),
+        }
+        lacking["pairs"] = lacking["rewording"]
+        asked = self.study.designs.get(section.name, {})
+        for view in [view for view in section.views if lacking.get(view)]:
+            if "show" in asked or (view == "paired" and "against" in asked):
+                raise DisticlError(f"designs.{section.name}: `{view}` needs {_WANTS[view]}")
+            section.views.remove(view)
+        if any(VIEWS[view].needs == "nothing" for view in section.views):
+            section.cases = section.cases or self._cases
 
     def paths(self, *rules: str) -> list[str]:
         return [path for path, job in self.jobs.items() if job.rule in rules]
@@ -89,36 +153,31 @@ class Plan:
         return [job for path, job in self.jobs.items() if not Path(path).exists()]
 
     @property
-    def titles(self) -> dict[str, str]:
-        return {g.case.dataset: g.case.task.title or g.case.dataset for g in self.graphs}
+    def runs(self) -> list[Record]:
+        return [run for section in self.sections.values() for run in section.runs]
 
     @property
     def tables(self) -> list[str]:
-        names = [f"{e}_{kind}" for e in self.study.experiments for kind in ("accuracy", "cost")]
-        if any(run["experiment"] == "main" and run["dataset"] in PAPER_TASKS for run in self.runs):
-            names.append("main_paper")
-        return [f"{self.folder}/tables/{n}.{suffix}" for n in names for suffix in TABLE_SUFFIXES]
+        return [path for section in self.sections.values() for path in section.tables]
 
     @property
     def figures(self) -> list[str]:
-        return [
-            f"{self.folder}/figures/{experiment}_{kind}.{suffix}"
-            for experiment in dict.fromkeys(run["experiment"] for run in self.runs)
-            for kind in ("accuracy", "cost")
-            for suffix in FIGURE_SUFFIXES
-        ]
+        return [path for section in self.sections.values() for path in section.figures]
 
     @property
-    def resolved(self) -> dict[str, Any]:
+    def resolved(self) -> Record:
         """The settings with every default filled in, and each case's task in full."""
-        cases = [
-            {
-                "experiment": graph.case.experiment,
-                "setting": graph.case.setting,
-                "dataset": graph.case.dataset,
-                "source": graph.load.stamp,
-                "task": graph.case.task.model_dump(mode="json"),
-            }
-            for graph in self.graphs
-        ]
-        return {"config": self.study.model_dump(mode="json"), "cases": cases}
+        keys = ("experiment", "setting", "dataset", "task", "options", "llms")
+        return {
+            "config": self.study.model_dump(mode="json"),
+            "sources": {job.label: job.stamp for job in self.jobs.values() if job.rule == "load"},
+            "cases": [{key: case[key] for key in keys} for case in self._cases],
+        }
+
+
+_WANTS = {
+    "paper": "the key `paper`, and one of the paper's data sets",
+    "paired": "`against` to name the method, setting or LLM of some runs but not all",
+    "rewording": "`paraphrase: true`",
+    "pairs": "`paraphrase: true`",
+}

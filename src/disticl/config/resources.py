@@ -10,6 +10,7 @@ from pathlib import Path
 _SLOW_GPU = 20e12 * 60  # FLOP per minute
 _TOKENS_PER_BYTE = {
     "embed": 0.5,  # of the compressed data set
+    "paraphrase": 20.0,  # likewise; generating uses a GPU far less well than reading does
     "infer": 20.0,  # of retrieved ids and distances: 5 bytes and up to 100 tokens an example
 }
 

@@ -95,12 +95,17 @@ def _in_folder(parent: Path, name: str) -> Source:
         present = ", ".join(sorted(p.name for p in parent.iterdir() if p.is_dir())) or "none"
         raise DisticlError(f"data_dir: folder not found: {folder}; the folders there: {present}")
     found = {}
-    for split in ("train", "test"):
-        paths = [path for suffix in SUFFIXES if (path := folder / f"{split}{suffix}").is_file()]
+    unsplit = _named(folder, "all") and not _named(folder, "train")
+    for split in ["all"] if unsplit else ["train", "test"]:
+        paths = _named(folder, split)
         if len(paths) != 1:
             names = ", ".join(split + suffix for suffix in SUFFIXES)
             raise DisticlError(f"{folder} must hold exactly one of: {names}")
         found[split] = str(paths[0])
     classes = folder / "classes.txt"
     listed = str(classes) if classes.is_file() else None
-    return Source(train=found["train"], test=found["test"], classes=listed)
+    return Source(train=found.get("all") or found["train"], test=found.get("test"), classes=listed)
+
+
+def _named(folder: Path, stem: str) -> list[Path]:
+    return [path for suffix in SUFFIXES if (path := folder / f"{stem}{suffix}").is_file()]

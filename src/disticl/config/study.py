@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from disticl.config.llms import LLM
 from disticl.config.names import DEFAULT_ENCODER, PAPER_METHODS, OracleMode, Order, Precision, Rule
 from disticl.config.tasks import Model, Natural, Positive
 
@@ -45,29 +46,15 @@ def _partition_seed(value: object) -> object:
     return value
 
 
+def _mix(value: object) -> object:
+    if isinstance(value, bool) or (isinstance(value, int | float) and 0 <= value <= 1):
+        return value if isinstance(value, bool) else float(value)
+    raise ValueError("expected false, true to choose the vote's weight, or a weight from 0 to 1")
+
+
 Name = Annotated[str, AfterValidator(_plain)]
 Limit = Annotated[Positive | None, BeforeValidator(_null)]
 Choice = Annotated[tuple[T, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
-
-
-class LLM(Model):
-    """An entry of `llms`. A plain string is short for its name."""
-
-    name: str = Field(min_length=1)
-    revision: str | None = None
-    precision: Precision | None = None
-    chat: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @property
-    def label(self) -> str:
-        """Tells entries for the same model apart in results."""
-        extras = ", ".join(filter(None, [self.revision, self.precision, "chat" * self.chat]))
-        return f"{self.name} ({extras})" if extras else self.name
 
 
 class Options(Model):
@@ -87,12 +74,18 @@ class Options(Model):
     order: Order = "nearest_last"
     scoring: Rule = "likelihood"
     oracle: OracleMode = "examples"
+    mix: Annotated[bool | float, BeforeValidator(_mix)] = False
+    mix_size: Positive = 100
+    calibrate: bool = False
+    paraphrase: bool = False
+    paraphraser: LLM = LLM(name="HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 class Study(Options):
     study: Annotated[Name, AfterValidator(_not_reserved)] = "quick"
     data_dir: Annotated[str | None, BeforeValidator(_null)] = None
     experiments: Choice[str] = ("main",)
+    quote_data: bool = True
     cache_dir: str = "results/store/cache"
     shards: Positive = 1
     threads: Positive = 1

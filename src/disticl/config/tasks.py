@@ -1,11 +1,14 @@
 """What a task is: where its data lie, how they are dealt out, and how they are prompted."""
 
+import re
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from disticl.config.names import MIN_GROUP, Partition
 
 
 def _no_boolean(value: object) -> object:
@@ -14,6 +17,13 @@ def _no_boolean(value: object) -> object:
     return value
 
 
+def _budget(value: object) -> object:
+    if not re.fullmatch(r"[1-9]\d{0,5}|(\d{1,3}(\.\d+)?)?k", str(value)):
+        raise ValueError("expected a whole number from 1, or a multiple of k such as 1.25k")
+    return value
+
+
+Money = Annotated[float, BeforeValidator(_no_boolean), Field(ge=0, le=1e9)]
 Positive = Annotated[int, BeforeValidator(_no_boolean), Field(ge=1)]
 Natural = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0)]
 
@@ -53,6 +63,7 @@ class Task(Prompt):
     example: str | None = None
     train: str | None = None
     client_files: tuple[str, ...] = ()
+    merge: tuple[str, ...] = ()
     test: str | None = None
     test_share: float = Field(default=0.3, gt=0, lt=1)
     max_test: Positive | None = None
@@ -61,13 +72,24 @@ class Task(Prompt):
     client_column: str | None = None
     file_labels: tuple[str, ...] = ()
 
-    partition: Literal["classes", "dirichlet", "iid"] = "classes"
+    target_column: str | None = None
+    max_tokens: Positive = 48
+    max_per_word: Positive | None = None
+
+    partition: Partition = "classes"
     clients: Positive = 2
     classes_per_client: Positive = 1
     dirichlet_alpha: float = Field(default=1.5, gt=0)
 
     k: Positive = 8
+    budget: Annotated[int | str, BeforeValidator(_budget)] = "k"
+    prices: tuple[Money, ...] = ()
+    spending_cap: Money | None = None
+    min_group: Positive = MIN_GROUP
+
     proxy_size: Positive = 100
+    proxy_class: Natural | None = None
+    proxy_from: str | None = None
     delta: Positive = 2
     buffer: Natural = 0
     quant_ratio: float = Field(default=0.5, gt=0, le=1)
@@ -77,13 +99,19 @@ class Task(Prompt):
         return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
 
     @property
+    def total_budget(self) -> int:
+        """The examples to ask for in all, per query."""
+        multiple, k, _ = str(self.budget).partition("k")
+        return max(1, round(float(multiple or 1) * self.k)) if k else int(multiple)
+
+    @property
     def own_files(self) -> bool:
         return bool(self.train or self.client_files)
 
     @property
     def given_clients(self) -> bool:
         """Whether the files say who holds each row, so that nothing is dealt out."""
-        return bool(self.client_files or self.client_column)
+        return bool(self.client_files or self.client_column or self.merge)
 
     @model_validator(mode="before")
     @classmethod
@@ -97,12 +125,31 @@ class Task(Prompt):
     def _check_source(self) -> Self:
         if self.train and self.client_files:
             raise ValueError("give `train` or `client_files`, not both")
+        if self.merge and (self.own_files or len(set(self.merge)) < max(2, len(self.merge))):
+            raise ValueError("`merge` names two or more different data sets, and replaces files")
         for key in ("test", "client_column", "file_labels"):
             if getattr(self, key) and not self.own_files:
                 what = "`labels` as a mapping" if key == "file_labels" else f"`{key}`"
                 raise ValueError(f"{what} needs `train` or `client_files`")
         if self.file_labels and len(self.file_labels) != len(self.labels):
             raise ValueError("`labels` needs one word for each of the files' labels")
+        return self
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.spending_cap is not None and not self.prices:
+            raise ValueError("`spending_cap` needs `prices`, one for each client")
+        if self.proxy_from and self.proxy_class is not None:
+            raise ValueError("give `proxy_from` or `proxy_class`, not both")
+        if not self.target_column:
+            if self.max_per_word or self.partition == "first_word":
+                raise ValueError("`max_per_word` and `partition: first_word` need `target_column`")
+            return self
+        for key in ("labels", "label_column", "merge", "proxy_from", "proxy_class"):
+            if getattr(self, key) not in (None, ()):
+                raise ValueError(f"`{key}` is for classification, and `target_column` is set")
+        if self.partition in ("classes", "dirichlet") and not self.given_clients:
+            raise ValueError("targets have no classes: choose another `partition`, such as topic")
         return self
 
 

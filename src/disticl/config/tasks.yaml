@@ -104,3 +104,40 @@ helpdesk:
   k: 4
   proxy_size: 40
   delta: 1
+
+# These have no copy on the hub that we have checked, and so need `data_dir`.
+
+banking77:
+  title: Banking77
+  instruction: "Intent of the customer's message:"
+  template: "{text}\nIntent: {label}"
+  partition: dirichlet
+  clients: 10
+  k: 16
+  proxy_size: 500
+
+symptom2disease:
+  title: Symptom2Disease
+  instruction: "Disease that fits the symptoms:"
+  template: "{text}\nDisease: {label}"
+  test_share: 0.35
+  clients: 4
+  classes_per_client: 12
+
+nl2bash:
+  title: NL2Bash
+  instruction: "Shell command for the task:"
+  template: "{text}\nCommand: {label}"
+  target_column: target
+  max_per_word: 1000  # `find` starts 60% of the commands
+  test_share: 0.15
+  partition: first_word
+  clients: 8
+  proxy_size: 250
+
+amazon_yelp:
+  title: Amazon and Yelp
+  merge: [amazon, yelp]
+  instruction: "Sentiment of the sentence:"
+  template: "{text}\nIt was {label}"
+  labels: [terrible, bad, okay, good, great]

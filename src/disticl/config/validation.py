@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from disticl.config.study import LLM
+from disticl.config.llms import LLM
 from disticl.errors import DisticlError, unknown
 
 M = TypeVar("M", bound=BaseModel)
@@ -19,7 +19,9 @@ def validate(model: type[M], values: Mapping[str, Any], where: str = "") -> M:
     path = [str(part) for part in error["loc"] if part != "[key]"]
     if error["type"] == "extra_forbidden":
         key = path.pop()
-        message = unknown("key", key, (LLM if path[:1] == ["llms"] else model).model_fields)
+        message = unknown(
+            "key", key, (LLM if {"llms", "paraphraser"} & {*path} else model).model_fields
+        )
     elif error["type"] == "value_error":
         message = error["msg"].removeprefix("Value error, ")
     elif error["type"] == "missing":

@@ -20,6 +20,7 @@ class Dataset:
     classes: tuple[str, ...]
     owners: Ints | None = None  # each training row's client, if the files say
     clients: int = 0  # how many they name; some may own no row
+    generation: bool = False  # the classes are texts to write, one for each distinct target
 
     @property
     def train_labels(self) -> Ints:
@@ -29,9 +30,15 @@ class Dataset:
     def test_labels(self) -> Ints:
         return self.labels[self.n_train :]
 
+    @property
+    def test_strata(self) -> Ints:
+        """What queries and proxy sets are balanced by."""
+        return np.zeros_like(self.test_labels) if self.generation else self.test_labels
+
     def save(self, path: Path) -> None:
         columns = {"text": self.texts, "label": self.labels}
         notes: dict[str, Any] = {"n_train": self.n_train, "classes": self.classes}
+        notes["generation"] = self.generation
         if self.owners is not None:
             columns["client"] = np.pad(self.owners, (0, len(self.test_labels)), constant_values=-1)
             notes["clients"] = self.clients
@@ -42,6 +49,5 @@ class Dataset:
         columns, notes = read_table(path, "dataset")
         n_train, classes = notes["n_train"], tuple(notes["classes"])
         owners = columns["client"][:n_train] if "client" in columns else None
-        return cls(
-            columns["text"], columns["label"], n_train, classes, owners, notes.get("clients", 0)
-        )
+        clients, generation = notes.get("clients", 0), notes.get("generation", False)
+        return cls(columns["text"], columns["label"], n_train, classes, owners, clients, generation)

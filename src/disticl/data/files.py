@@ -55,10 +55,18 @@ def read_examples(
     text_column: str | None = None,
     label_column: str | None = None,
     client_column: str | None = None,
+    target_column: str | None = None,
 ) -> LabelledFile:
     """Columns that are not named are found by their usual names."""
-    client = {"client": client_column} if client_column else {}
-    return _read(path, Wanted(text=text_column, label=label_column, **client))
+    return _read(path, example_columns(text_column, label_column, client_column, target_column))
+
+
+def example_columns(
+    text: str | None, label: str | None, client: str | None, target: str | None
+) -> Wanted:
+    """A target takes the label's place, and is kept exactly as it is written."""
+    roles = {"target": target} if target else {"label": label}
+    return Wanted(text=text, **roles, **({"client": client} if client else {}))
 
 
 def read_queries(
@@ -135,7 +143,7 @@ def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
     """Check the cells, and keep the rows that have all of theirs."""
     roles, header = table.columns.positions, table.columns.header
     titles = [column_key(header[position]) for position in roles.values()]
-    names = {role: _Names(role) for role in roles if role != "text"}
+    names = {role: _Names(role) for role in roles if role in ("label", "client")}
     kept: dict[str, list[str]] = defaultdict(list)
     skipped: dict[str, list[int]] = defaultdict(list)
     numbers, size = [], 0
@@ -148,7 +156,7 @@ def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
         if not all(row.values()):
             empty = next(role for role, value in row.items() if not value)
             skipped[f"the {empty} is empty"].append(number)
-        elif names and _repeats(list(row.values()), titles):
+        elif len(roles) > 1 and _repeats(list(row.values()), titles):
             skipped["the header is repeated"].append(number)
         else:
             numbers.append(number)
@@ -158,9 +166,8 @@ def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
         cause, rows = next(iter(skipped.items()))
         raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
     found = Table(table.form, table.unit, table.columns)
-    return LabelledFile(
-        name, found, kept["text"], kept["label"], kept["client"], numbers, dict(skipped)
-    )
+    labels = kept["target" if "target" in roles else "label"]
+    return LabelledFile(name, found, kept["text"], labels, kept["client"], numbers, dict(skipped))
 
 
 def _repeats(cells: list[str], titles: list[str]) -> bool:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from disticl.arrays import Ints
 from disticl.config.sources import Source
-from disticl.data import limits
+from disticl.data import limits, targets
 from disticl.data.cautions import cautions
 from disticl.data.columns import Wanted
 from disticl.data.dataset import Dataset
-from disticl.data.files import LabelledFile, collect, count, read_examples
+from disticl.data.files import LabelledFile, collect, count, example_columns, read_examples
 from disticl.data.formats.decoding import read_lines
 from disticl.data.formats.records import as_table
 from disticl.data.holdout import hold_out
@@ -30,57 +31,70 @@ def load_dataset(
     max_train: int | None = None,
     max_words: int | None = None,
     client_column: str | None = None,
+    target_column: str | None = None,
+    max_per_word: int | None = None,
     test_share: float = 0.3,
     max_test: int | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Dataset:
     """`words` are the labels as the files may spell them, `n_classes` how many to expect."""
-    sites, test = _read(source, text_column, label_column, client_column)
+    sites, test = _read(source, text_column, label_column, client_column, target_column)
     files = [*sites, *filter(None, [test])]
-    for note in cautions(sites, test) if source.own else ():
-        warn(note)
+    if source.own:
+        for note in [n for f in files for n in f.notes] if target_column else cautions(sites, test):
+            warn(note)
     origin, n_sites = ", ".join(s.name for s in sites), sum(len(s.texts) for s in sites)
     if not n_sites or (test and not test.texts):
         raise DisticlError(f"{test.name if test and n_sites else origin}: no rows")
 
     texts = [text for file in files for text in file.texts]
-    labels, classes = number_labels(
-        [label for file in files for label in file.labels],
-        [place for file in files for place in file.places],
-        n_sites,
-        words or _class_names(source, n_classes),
-    )
-    if len(classes) < 2:
-        raise DisticlError(f"{origin}: every row has the label {classes[0]!r}")
-    if len(classes) > limits.MAX_NAMES:
-        raise DisticlError(f"{origin}: more than the limit of {limits.MAX_NAMES:,} labels in all")
-
+    written = [label for file in files for label in file.labels]
     train, held = np.arange(n_sites), np.arange(n_sites, len(texts))
+    if target_column:
+        labels, classes = targets.number(written)
+        strata = np.zeros_like(labels)
+        train = targets.cap_first_words(written[:n_sites], max_per_word)
+    else:
+        places = [place for file in files for place in file.places]
+        names = words or _class_names(source, n_classes)
+        labels, classes = number_labels(written, places, n_sites, names)
+        strata = labels
+        if len(classes) > limits.MAX_NAMES:
+            raise DisticlError(
+                f"{origin}: more than the limit of {limits.MAX_NAMES:,} labels in all"
+            )
+    if len(classes) < 2:
+        raise DisticlError(f"{origin}: every row has the label {classes[0][:200]!r}")
+
     if not test:
-        train, held = hold_out(texts, labels, test_share)
+        rows, divide = train, targets.hold_out if target_column else hold_out
+        train, held = (
+            rows[at] for at in divide([texts[n] for n in rows], labels[rows], test_share)
+        )
         if len(held) < 2:
             raise DisticlError(f"{origin}: too few different texts to hold out test rows")
-        if copies := n_sites - len(train) - len(held):
+        if copies := len(rows) - len(train) - len(held):
             warn(f"left out {count(copies, 'row')} with the same text as a held-out test row")
-    train, held = _sample(train, labels, max_train), _sample(held, labels, max_test)
+    train, held = _sample(train, strata, max_train), _sample(held, strata, max_test)
     rows = np.concatenate([train, held])
     kept = np.array([_cut(texts[row], max_words) for row in rows], dtype=object)
+    data = Dataset(kept, labels[rows], len(train), classes, generation=bool(target_column))
     if not (client_column or source.client_files):
-        return Dataset(kept, labels[rows], len(train), classes)
+        return data
     owners, clients = _owners(sites, bool(client_column))
-    return Dataset(kept, labels[rows], len(train), classes, owners[train], clients)
+    return replace(data, owners=owners[train], clients=clients)
 
 
 def _read(
-    source: Source, text_column: str | None, label_column: str | None, client_column: str | None
+    source: Source, text: str | None, label: str | None, client: str | None, target: str | None
 ) -> tuple[list[LabelledFile], LabelledFile | None]:
     test: LabelledFile | None
     if source.hub:
-        *sites, test = _from_hub(source.hub, Wanted(text=text_column, label=label_column))
+        *sites, test = _from_hub(source.hub, example_columns(text, label, None, target))
     else:
         names = source.client_files or [str(source.train)]
-        sites = [read_examples(Path(n), text_column, label_column, client_column) for n in names]
-        test = read_examples(Path(source.test), text_column, label_column) if source.test else None
+        sites = [read_examples(Path(name), text, label, client, target) for name in names]
+        test = read_examples(Path(source.test), text, label, None, target) if source.test else None
     # A published data set with gaps is damaged, and would no longer give the published results.
     for file in [] if source.own else [*sites, *filter(None, [test])]:
         for cause, numbers in file.skipped.items():

@@ -1,8 +1,11 @@
 """Deal training rows out to clients. Each function returns the client of every row."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
-from disticl.arrays import Ints
+from disticl.arrays import Floats, Ints
 from disticl.errors import DisticlError
 
 
@@ -44,3 +47,25 @@ def dirichlet(labels: Ints, clients: int, alpha: float, seed: int) -> Ints:
 
 def iid(rows: int, clients: int, seed: int) -> Ints:
     return np.random.default_rng(seed).permutation(np.arange(rows) % clients)
+
+
+def by_size(rows: int, clients: int, alpha: float, seed: int) -> Ints:
+    """Alike data in unequal amounts, with shares drawn from Dirichlet(alpha)."""
+    return dirichlet(np.zeros(rows, np.int64), clients, alpha, seed)
+
+
+def by_topic(vectors: Floats, clients: int, seed: int) -> Ints:
+    """One k-means cluster of the embeddings for each client."""
+    from sklearn.cluster import KMeans  # slow to import
+
+    clusters = KMeans(min(clients, len(vectors)), random_state=seed % 2**32).fit(vectors)
+    return np.asarray(clusters.labels_, np.int64)
+
+
+def by_group(groups: Sequence[str], clients: int) -> Ints:
+    """A group stays together. From the largest on, each goes to the client that holds least."""
+    held, owner = np.zeros(clients, np.int64), {}
+    for group, size in Counter(groups).most_common():
+        owner[group] = held.argmin()
+        held[owner[group]] += size
+    return np.array([owner[group] for group in groups], np.int64)

@@ -146,7 +146,7 @@ def _quoted(text: str) -> str:
 
 def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: str) -> str:
     given = {key: getattr(task, key) for key in ("client_column", "text_column", "label_column")}
-    methods = "singleton, uniform, learned, infinite, two_phase"
+    methods = "singleton, uniform, learned, infinite, two_phase, moments"
     lines = [
         ("# Paths are relative to the folder in which you call `disticl run`.", ""),
         (f"study: {_quoted(name)}", f"writes results/{name}/"),

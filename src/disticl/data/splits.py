@@ -35,6 +35,21 @@ def query_rows(test_labels: Ints, largest_proxy: int, max_queries: int | None) -
     return stratified_order(test_labels)[:-pool][:max_queries]
 
 
-def proxy_rows(test_labels: Ints, proxy_size: int, seed: int) -> Ints:
-    pool = stratified_order(test_labels)[-pool_size(len(test_labels), proxy_size) :]
-    return np.sort(np.random.default_rng(seed).choice(pool, proxy_size, replace=False))
+def pool_rows(test_labels: Ints, proxy_size: int) -> Ints:
+    return stratified_order(test_labels)[-pool_size(len(test_labels), proxy_size) :]
+
+
+def proxy_rows(test_labels: Ints, proxy_size: int, seed: int, only: int | None = None) -> Ints:
+    """With `only`, the pool's rows of that class, which may be fewer than `proxy_size`."""
+    pool = pool_rows(test_labels, proxy_size)
+    if only is not None:
+        pool = pool[test_labels[pool] == only]
+        if not len(pool):
+            raise DisticlError(f"proxy_class {only}: the proxy pool has no row of that class")
+    return np.sort(np.random.default_rng(seed).choice(pool, min(proxy_size, len(pool)), False))
+
+
+def tuning_rows(test_labels: Ints, proxy: Ints, size: int) -> Ints:
+    """Up to half of a proxy set. They are its last rows in the shuffle, so seeds share most."""
+    order = stratified_order(test_labels)
+    return order[np.isin(order, proxy)][-min(size, max(1, len(proxy) // 2)) :]

@@ -34,14 +34,15 @@ class Asking:
 
     def _once(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
         network, clients = self.network, self.network.names
-        network.start_batch(len(texts))
-        gathered = get_method(method)(self.context, vectors)
-        names = list(self.classes.names)
+        summaries = network.published(vectors.shape[1]) if METHODS[method].summaries else []
+        gathered = get_method(method)(replace(self.context, summaries=summaries), vectors)
+        names, tally = list(self.classes.names), network.tally(len(texts))
         rows = zip(
             texts,
             self.reader.probabilities(texts, gathered, names),
             examples_given(gathered, clients, names),
-            network.distances_sent.tolist(),
+            tally.distances.tolist(),
+            network.tariff.cost(tally.examples).tolist(),
             strict=True,
         )
         return [
@@ -52,8 +53,9 @@ class Asking:
                 examples=examples,
                 examples_sent={c: sum(e.client == c for e in examples) for c in clients},
                 distances_sent=dict(zip(clients, distances, strict=True)),
+                spent=spent,
                 unreachable=[c for c in clients if c in network.failures],
                 reasons=dict(network.failures),
             )
-            for text, odds, examples, distances in rows
+            for text, odds, examples, distances, spent in rows
         ]

@@ -12,7 +12,9 @@ from disticl.errors import DisticlError
 from disticl.federation.live_network import LiveNetwork
 from disticl.federation.members import Member
 from disticl.methods.allocator import Allocator
-from disticl.methods.oracle_budgets import oracle_budgets
+from disticl.methods.base import load_allocator
+from disticl.methods.joint_allocator import JointAllocator, train_joint
+from disticl.methods.two_phase import winners
 from disticl.progress import batches
 from disticl.retrieval.encoder import Encoder
 
@@ -24,17 +26,16 @@ def fit_allocator(
     texts: Sequence[str],
     path: Path,
     task: Task,
+    method: str,
     seed: int,
 ) -> None:
-    from disticl.methods.allocator_training import train_allocator
-
     if len(texts) < 5:
         raise DisticlError(f"an allocator needs at least 5 texts to learn from, got {len(texts)}")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise DisticlError(f"cannot write the allocator to {path}")
     if path.exists():
         try:
-            Allocator.load(path)
+            load_allocator(path)
         except DisticlError:
             raise DisticlError(
                 f"{path} exists and is not an allocator; choose another name"
@@ -42,16 +43,21 @@ def fit_allocator(
     vectors, counts = encoder.embed(texts), []
     for part in batches("oracle budgets", len(texts), "texts", network.batch_size):
         _require_all(network)
-        network.start_batch(len(vectors[part]))
-        counts.append(oracle_budgets(network, vectors[part], task.k, distances_only=True))
+        counts.append(winners(network, vectors[part], task.k))
+    summaries = network.published(vectors.shape[1]) if method == "joint" else []
     _require_all(network)
-    allocator = train_allocator(
-        vectors, np.vstack(counts), task.k, task.delta, task.quant_ratio, seed, network.ledger
-    )
+    budgets, bill = np.vstack(counts), network.ledger
+    allocator: Allocator | JointAllocator
+    if method == "joint":
+        allocator = train_joint(summaries, vectors, budgets, task.k, bill)
+    else:
+        from disticl.methods.allocator_training import train_allocator  # imports torch
+
+        levels = task.delta, task.quant_ratio
+        allocator = train_allocator(vectors, budgets, task.k, *levels, seed, bill)
     sites = [member.greet().name for member in members]
-    replace(allocator, made_for={"sites": sites, "encoder": encoder.revision, "k": task.k}).save(
-        path
-    )
+    made_for = {"sites": sites, "encoder": encoder.revision, "k": task.k}
+    replace(allocator, made_for=made_for).save(path)
 
 
 def _require_all(network: LiveNetwork) -> None:
@@ -59,10 +65,17 @@ def _require_all(network: LiveNetwork) -> None:
         raise DisticlError(f"training needs every site. {network.report}")
 
 
-def load_allocator(path: Path, members: Sequence[Member], encoder: Encoder, k: int) -> Allocator:
+def method_of(path: Path) -> str:
+    """The method that an allocator was trained for."""
     if not path.is_file():
         raise DisticlError(f"allocator not found: {path}")
-    allocator = Allocator.load(path)
+    return "learned" if isinstance(load_allocator(path), Allocator) else "joint"
+
+
+def matching_allocator(
+    path: Path, members: Sequence[Member], encoder: Encoder, k: int
+) -> Allocator | JointAllocator:
+    allocator = load_allocator(path)
     facts = allocator.made_for
     if not facts:
         raise DisticlError(

@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Examples
 from disticl.clients.network import Network
+from disticl.clients.summary import Summary
+from disticl.clients.tariff import Tariff
 from disticl.errors import DisticlError
 from disticl.federation.members import Classes, Member
 from disticl.retrieval.encoder import Encoder
@@ -24,15 +24,13 @@ T = TypeVar("T")
 class LiveNetwork(Network):
     """Serves one call. A site that fails is not asked again in it, so it is waited for once."""
 
-    def __init__(self, members: Sequence[Member], timeout: float) -> None:
-        super().__init__(members)
+    def __init__(
+        self, members: Sequence[Member], timeout: float, tariff: Tariff | None = None
+    ) -> None:
+        super().__init__(members, tariff)
         self._members, self._timeout = members, timeout
         self.names = [member.name for member in members]
         self.failures: dict[str, str] = {}
-        self.start_batch(0)
-
-    def start_batch(self, queries: int) -> None:
-        self.distances_sent = np.zeros((queries, len(self)), np.int64)
 
     @property
     def report(self) -> str:
@@ -46,6 +44,19 @@ class LiveNetwork(Network):
         greetings = self.call({member: member.greet for member in self._members if not member.info})
         for member, info in greetings.items():
             member.admit(info, encoder, classes)
+
+    def published(self, width: int) -> list[Summary]:
+        """A site that has failed counts as empty, so that its budget goes to the others."""
+
+        def checked(member: Member) -> Summary:
+            summary = member.summary()
+            if any(group.axes.shape[1] != width for group in summary.groups):
+                raise SiteError("its summary is malformed")
+            return summary
+
+        working = [member for member in self._members if member.name not in self.failures]
+        found = self.call({member: partial(checked, member) for member in working})
+        return [found.get(member, Summary()) for member in self._members]
 
     def call(self, tasks: Mapping[Member, Callable[[], T]]) -> dict[Member, T]:
         """The results of the members that answer in time."""
@@ -73,10 +84,7 @@ class LiveNetwork(Network):
                 if own.any() and member.name not in self.failures
             }
         )
-        everyone = [replies.get(member) or Examples.blank(len(queries)) for member in self._members]
-        if distances_only:
-            self.distances_sent += np.stack([r.present.sum(axis=1) for r in everyone], axis=1)
-        return everyone
+        return [replies.get(member) or Examples.blank(len(queries)) for member in self._members]
 
 
 def _start(task: Callable[[], T]) -> Future[T]:

@@ -7,12 +7,13 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Examples
+from disticl.clients.summary import Group, Summary
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError
 from disticl.retrieval.encoder import Encoder
 from disticl.sites.remote import RemoteSite, SiteError
 from disticl.sites.site import Site
-from disticl.sites.wire import Info, Kind
+from disticl.sites.wire import Cluster, Info, Kind, decode_vectors
 
 IDS_PER_MEMBER = 1 << 32
 
@@ -42,6 +43,7 @@ class Member:
         self.info: Info | None = None
         self._first_id = position * IDS_PER_MEMBER
         self._numbers: dict[str, int] = {}
+        self._summary: Summary | None = None
 
     def greet(self) -> Info:
         return self.info or (self.site.info if isinstance(self.site, Site) else self.site.greet())
@@ -56,13 +58,23 @@ class Member:
                 "only when all use the same `--encoder`"
             )
         self._numbers = classes.add(info.labels)
-        self.info = info
+        self.info, self._summary = info, None
 
     def examples(self, queries: Floats, budgets: Ints) -> Examples:
         return self._search("examples", queries, budgets)
 
     def distances(self, queries: Floats, budgets: Ints) -> Examples:
         return self._search("distances", queries, budgets)
+
+    def summary(self) -> Summary:
+        """Fetched once, and again when the site returns from a failure."""
+        if self._summary is None:
+            sent = self.site.published
+            if not self._numbers.keys() >= sent.label_counts.keys():
+                raise SiteError("it sent a label that it had not announced")
+            counts = {self._numbers[label]: count for label, count in sent.label_counts.items()}
+            self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
+        return self._summary
 
     def _search(self, kind: Kind, queries: Floats, budgets: Ints) -> Examples:
         asked = np.flatnonzero(budgets)  # a site never sees a query for which it is not asked
@@ -79,3 +91,13 @@ class Member:
                     raise SiteError("it sent a label that it had not announced")
                 result.labels[place] = [self._numbers[label] for label in found.labels[n]]
         return result
+
+
+def _group(cluster: Cluster) -> Group:
+    try:
+        axes = decode_vectors(cluster.axes, cluster.rows)
+    except ValueError:
+        raise SiteError("its summary is malformed") from None
+    if not (abs(axes) < 1e6).all():
+        raise SiteError("its summary is malformed")
+    return Group(axes=axes, **cluster.model_dump(exclude={"axes", "rows"}))

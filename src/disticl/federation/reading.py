@@ -11,6 +11,7 @@ from disticl.federation.answers import Question, answer_by_llm, answer_by_vote
 from disticl.federation.members import IDS_PER_MEMBER
 from disticl.llm.base import LanguageModel, Scores
 from disticl.methods.base import Gathered
+from disticl.retrieval.vote import interpolate
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Answer:
     examples: list[Example]  # nearest first
     examples_sent: dict[str, int]  # by client
     distances_sent: dict[str, int]
+    spent: float  # by the prices given, or 0
     unreachable: list[str]
     reasons: dict[str, str]  # why each of those gave no answer
 
@@ -38,8 +40,10 @@ class Answer:
 class Reader:
     """Answers by the examples' vote, or with an LLM. It keeps and caches nothing."""
 
-    def __init__(self, llm: LanguageModel | None, prompt: Prompt) -> None:
-        self.llm, self._prompt = llm, prompt
+    def __init__(
+        self, llm: LanguageModel | None, prompt: Prompt, mix: float, calibrate: bool
+    ) -> None:
+        self.llm, self._prompt, self._mix, self._calibrate = llm, prompt, mix, calibrate
         self._lock = threading.Lock()
 
     def probabilities(self, texts: Sequence[str], gathered: Gathered, names: list[str]) -> Scores:
@@ -48,8 +52,9 @@ class Reader:
             Question(text, chosen.texts[n, kept], chosen.labels[n, kept], chosen.distances[n, kept])
             for n, (text, kept) in enumerate(zip(texts, chosen.present, strict=True))
         ]
+        voted = answer_by_vote(questions, len(names)).probabilities
         if self.llm is None:
-            return answer_by_vote(questions, len(names)).probabilities
+            return voted
         # Examples without text cannot stand in a prompt. They vote, with their share of the weight.
         readable = [_subset(question, with_text=True) for question in questions]
         mute = [_subset(question, with_text=False) for question in questions]
@@ -58,10 +63,12 @@ class Reader:
         )
         prompt = self._prompt.model_copy(update={"labels": tuple(names)})
         with self._lock:
-            read = answer_by_llm(readable, self.llm, prompt, "nearest_last", "likelihood", None)
-        voted = answer_by_vote(mute, len(names))
-        mixed: Scores = (1 - share) * read.probabilities + share * voted.probabilities
-        return mixed
+            read = answer_by_llm(
+                readable, self.llm, prompt, "nearest_last", "likelihood", None, self._calibrate
+            ).probabilities
+        read = np.where(read.any(axis=1, keepdims=True), read, voted)  # if it named no label
+        read = (1 - share) * read + share * answer_by_vote(mute, len(names)).probabilities
+        return interpolate(read, voted, self._mix)
 
 
 def _subset(question: Question, with_text: bool) -> Question:

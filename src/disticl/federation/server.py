@@ -8,15 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from disticl.clients.tariff import Tariff
+from disticl.config.llms import LLM
 from disticl.config.names import DEFAULT_ENCODER, METHODS, NO_LLM
 from disticl.config.tasks import Prompt, Task
 from disticl.config.validation import validate
 from disticl.errors import DisticlError, unknown
 from disticl.federation.asking import Asking
-from disticl.federation.fitting import fit_allocator, load_allocator
+from disticl.federation.fitting import fit_allocator, matching_allocator, method_of
 from disticl.federation.live_network import LiveNetwork
 from disticl.federation.members import Classes, Member
 from disticl.federation.reading import Answer, Reader
+from disticl.llm.backends import check_llm, open_llm
 from disticl.llm.base import LanguageModel
 from disticl.methods.base import Context
 from disticl.progress import batches
@@ -39,7 +42,9 @@ class Federation:
         self,
         clients: Sequence[File],
         *,
-        llm: str | None = None,
+        llm: str | Mapping[str, Any] | None = None,
+        mix: float = 0.0,
+        calibrate: bool = False,
         encoder: str = DEFAULT_ENCODER,
         instruction: str = "",
         template: str = Prompt().template,
@@ -54,6 +59,10 @@ class Federation:
             raise DisticlError("give a list of clients, each of them once")
         if not 0 < timeout < 1e6:
             raise DisticlError("the timeout must be a positive number of seconds")
+        if isinstance(mix, bool) or not 0 <= mix <= 1:
+            raise DisticlError("mix is the vote's weight, from 0 to 1; a study can choose it")
+        if (mix or calibrate) and llm in (None, NO_LLM):
+            raise DisticlError("mixing and calibration need an LLM")
         prompt = validate(Prompt, {"instruction": instruction, "template": template})
         urls = [name for name in names if name.lower().startswith(("http://", "https://"))]
         for name in names:
@@ -74,7 +83,7 @@ class Federation:
             for position, name in enumerate(names)
         ]
         self._proxy = Member("proxy", 0, self._open(proxy)) if proxy else None
-        self._reader = Reader(_load_llm(llm), prompt)
+        self._reader = Reader(_load_llm(llm), prompt, mix, calibrate)
 
     def ask(self, text: str, **options: Any) -> Answer:
         """Answer one text. The options are those of `ask_many`."""
@@ -86,22 +95,30 @@ class Federation:
         texts: Sequence[str],
         *,
         k: int = 8,
-        method: str = "two_phase",
+        method: str | None = None,
         allocator: File | None = None,
         buffer: int = 0,
+        budget: int | str = "k",
+        prices: Sequence[float] = (),
+        spending_cap: float | None = None,
         seed: int = 0,
     ) -> Iterator[Answer]:
         """Yield the texts' answers, batch by batch, so a late failure loses none that was paid for.
 
-        A site that fails is named in the answers, which the other sites supply.
+        The method is by default the allocator's, or else `two_phase`. A site that fails is named
+        in the answers, which the other sites supply.
         """
         _check_texts(texts)
-        validate(Task, {"k": k, "buffer": buffer})
+        limits = {"budget": budget, "prices": prices, "spending_cap": spending_cap}
+        task = validate(Task, {"k": k, "buffer": buffer} | limits)
+        method = method or (method_of(Path(allocator)) if allocator else "two_phase")
         self._check_method(method, allocator, seed)
-        network = self._connect()
-        trained = allocator and load_allocator(Path(allocator), self._members, self._encoder, k)
+        network = self._connect(Tariff.of(len(self._members), task.prices, task.spending_cap))
+        trained = allocator and matching_allocator(Path(allocator), self._members, self._encoder, k)
         rng = np.random.default_rng(seed)
-        context = Context(network, k, rng, self._proxy, trained or None, buffer)
+        context = Context(
+            network, k, rng, self._proxy, trained or None, buffer, (), task.total_budget
+        )
         asking = Asking(network, context, self._reader, self._classes)
         for part in batches("asking", len(texts), "texts", network.batch_size):
             vectors = self._encoder.embed(texts[part])
@@ -113,19 +130,22 @@ class Federation:
         path: File,
         *,
         k: int = 8,
+        method: str = "learned",
         delta: int = 2,
         quant_ratio: float = 0.5,
         seed: int = 0,
     ) -> int:
-        """Train an allocator for `learned` on texts like the queries to come, and save it.
+        """Train an allocator for `learned` or `joint` on texts like the queries to come.
 
         The sites send only distances, and their number is returned.
         """
         _check_texts(texts)
         task = validate(Task, {"k": k, "delta": delta, "quant_ratio": quant_ratio})
         _check_seed(seed)
+        if method not in (trained := [name for name, info in METHODS.items() if info.allocator]):
+            raise DisticlError(unknown("method to train for", method, trained))
         network = self._connect()
-        fit_allocator(network, self._members, self._encoder, texts, Path(path), task, seed)
+        fit_allocator(network, self._members, self._encoder, texts, Path(path), task, method, seed)
         return network.ledger.distances
 
     def ledgers(self) -> dict[str, dict[str, dict[str, int]] | None]:
@@ -153,8 +173,8 @@ class Federation:
     def _open(self, path: File) -> Site:
         return Site(Path(path), self._encoder, _home("XDG_CACHE_HOME", ".cache"))
 
-    def _connect(self) -> LiveNetwork:
-        network = LiveNetwork(self._members, self._timeout)
+    def _connect(self, tariff: Tariff | None = None) -> LiveNetwork:
+        network = LiveNetwork(self._members, self._timeout, tariff)
         network.connect(self._encoder, self._classes)
         if self._proxy:
             self._proxy.admit(self._proxy.greet(), self._encoder, self._classes)
@@ -166,10 +186,12 @@ class Federation:
         if method not in METHODS:
             raise DisticlError(unknown("method", method, METHODS))
         info = METHODS[method]
+        if info.pool:
+            raise DisticlError(f"{method} would keep the sites' examples; it is for studies only")
         if info.allocator and not allocator:
             raise DisticlError(f"{method} needs an allocator; train one with `disticl fit`")
-        if allocator and not info.allocator:
-            raise DisticlError(f"{method} uses no allocator; choose the method `learned`")
+        if allocator and (its := method_of(Path(allocator))) != method:
+            raise DisticlError(f"{method} cannot use this allocator; choose the method `{its}`")
         if info.proxy and not self._proxy:
             raise DisticlError(f"{method} needs a proxy file of the server's own examples")
         if not (info.clients or info.proxy or self._reader.llm):
@@ -181,12 +203,12 @@ def _home(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default) / "disticl"
 
 
-def _load_llm(name: str | None) -> LanguageModel | None:
-    if name in (None, NO_LLM):
+def _load_llm(llm: str | Mapping[str, Any] | None) -> LanguageModel | None:
+    if llm is None or llm == NO_LLM:
         return None
-    from disticl.llm.huggingface import HuggingFaceLLM
-
-    return HuggingFaceLLM(str(name))
+    entry = validate(LLM, {"name": llm} if isinstance(llm, str) else llm, "llm")
+    check_llm(entry)
+    return open_llm(entry)
 
 
 def _check_texts(texts: Sequence[str]) -> None:

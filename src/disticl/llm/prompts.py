@@ -18,19 +18,19 @@ def build_prompt(prompt: Prompt, examples: Sequence[Shot], query: str) -> str:
     return "\n".join([*parts, f"{head}{query}{tail}"])
 
 
-def fit_prompt(
+def fit_examples(
     prompt: Prompt,
     examples: Sequence[Shot],
     distances: Sequence[float],
     query: str,
     fits: Callable[[str], bool],
-) -> tuple[str, int]:
-    """Drop whole examples, farthest first, until the prompt fits. Also say how many went."""
+) -> list[Shot]:
+    """Drop whole examples, farthest first, until the prompt fits."""
     nearest = sorted(range(len(examples)), key=distances.__getitem__)
     for keep in range(len(examples), -1, -1):
-        text = build_prompt(prompt, [examples[i] for i in sorted(nearest[:keep])], query)
-        if fits(text):
-            return text, len(examples) - keep
+        kept = [examples[i] for i in sorted(nearest[:keep])]
+        if fits(build_prompt(prompt, kept, query)):
+            return kept
     raise DisticlError(
         f"a query of {len(query.split())} words is too long for the model even without "
         "examples; set `max_words` to cut the texts"

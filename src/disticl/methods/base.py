@@ -1,15 +1,22 @@
 """What a method is given, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client, Examples
 from disticl.clients.network import Network
+from disticl.clients.summary import Summary
 from disticl.methods.allocator import Allocator
+from disticl.storage import format_of
+
+if TYPE_CHECKING:
+    from disticl.methods.joint_allocator import JointAllocator
 
 
 @dataclass(frozen=True)
@@ -18,12 +25,19 @@ class Context:
     k: int
     rng: np.random.Generator
     proxy: Client | None = None  # the server's own examples, which cost nothing
-    allocator: Allocator | None = None
+    allocator: "Allocator | JointAllocator | None" = None
     buffer: int = 0
+    summaries: Sequence[Summary] = ()  # one for each client
+    budget: int | None = None
+
+    @property
+    def total(self) -> int:
+        """The examples to ask for in all, per query."""
+        return self.budget or self.k
 
     @property
     def equal_share(self) -> int:
-        return -(-self.k // len(self.network))
+        return -(-self.total // len(self.network))
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,14 @@ Method = Callable[[Context, Floats], Gathered]
 def get_method(name: str) -> Method:
     method: Method = import_module(f"disticl.methods.{name}").gather
     return method
+
+
+def load_allocator(path: Path) -> "Allocator | JointAllocator":
+    if format_of(path) != "joint":
+        return Allocator.load(path)
+    from disticl.methods.joint_allocator import JointAllocator  # it imports this module
+
+    return JointAllocator.load(path)
 
 
 def fetch_nearest(context: Context, queries: Floats, budgets: Ints | int) -> Gathered:

@@ -7,13 +7,19 @@ from disticl.clients.base import Examples
 from disticl.clients.network import Network
 
 
-def oracle_budgets(network: Network, queries: Floats, k: int, distances_only: bool = False) -> Ints:
-    """Counts as [queries, clients]. The paper fetches examples; distances give the same counts."""
+def oracle_budgets(
+    network: Network, queries: Floats, k: int, distances_only: bool = False
+) -> tuple[Ints, Examples]:
+    """Counts as [queries, clients], and all that was fetched to learn them.
+
+    The paper fetches examples; distances give the same counts.
+    """
     replies = network.ask(queries, k, distances_only)
     received = Examples.join(replies)
     sender = np.repeat(np.arange(len(replies)), [reply.ids.shape[1] for reply in replies])
     winners = sender[received.ranking()[:, :k]]
-    return np.stack([(winners == client).sum(axis=1) for client in range(len(replies))], axis=1)
+    counts = [(winners == client).sum(axis=1) for client in range(len(replies))]
+    return np.stack(counts, axis=1), received
 
 
 def quantise(counts: Ints, delta: int, quant_ratio: float) -> Ints:

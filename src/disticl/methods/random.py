@@ -1,4 +1,4 @@
-"""Random budgets that sum to k. Every way of splitting k is equally likely."""
+"""Random budgets that sum to the total. Every way of splitting it is equally likely."""
 
 import numpy as np
 
@@ -8,4 +8,4 @@ from disticl.methods.base import Context, Gathered, fetch_nearest
 
 def gather(context: Context, queries: Floats) -> Gathered:
     shares = context.rng.dirichlet(np.ones(len(context.network)), len(queries))
-    return fetch_nearest(context, queries, context.rng.multinomial(context.k, shares))
+    return fetch_nearest(context, queries, context.rng.multinomial(context.total, shares))

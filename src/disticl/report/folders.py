@@ -1,13 +1,18 @@
 """Keep a study's folders of tables and figures in step with its metrics.csv."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
+from disticl.config.designs import VIEWS
+from disticl.config.sections import FIGURE_SUFFIXES, TABLE_SUFFIXES
 
-def remove_outdated(current: Sequence[Path], kinds: Collection[str]) -> None:
+_SUFFIXES = {"tables": TABLE_SUFFIXES, "figures": FIGURE_SUFFIXES, "sections": ("json",)}
+
+
+def remove_outdated(study: Path, current: Collection[Path]) -> None:
     """Delete what an experiment that is no longer in the study left beside the current files."""
-    suffixes = {path.suffix for path in current}
-    for path in current[0].parent.iterdir():
-        ours = path.suffix in suffixes and path.stem.rpartition("_")[2] in kinds
-        if ours and path not in current:
-            path.unlink()
+    for folder, suffixes in _SUFFIXES.items():
+        for path in list((study / folder).glob("*")):
+            named = folder == "sections" or path.stem.rpartition("_")[2] in VIEWS
+            if named and path.suffix[1:] in suffixes and path not in current:
+                path.unlink()

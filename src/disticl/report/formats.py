@@ -11,6 +11,7 @@ from dataclasses import dataclass
 class Cell:
     text: str
     bold: bool = False
+    detail: str = ""  # a second line, which only the report page has room for
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def as_csv(table: Table) -> str:
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    """Square brackets may stay, as long as none of them can close a link."""
+    return re.sub(r"([\\`*<>|&$~]|\](?=[(\[:])|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
 def as_markdown(table: Table) -> str:
@@ -74,6 +76,7 @@ _LATEX = str.maketrans(
         "∞": r"$\infty$",
         "α": r"$\alpha$",
         "δ": r"$\delta$",
+        "λ": r"$\lambda$",
     }
 )
 
@@ -87,7 +90,9 @@ def as_latex(table: Table) -> str:
         texts = (rf"\textbf{{{_latex(c.text)}}}" if c.bold else _latex(c.text) for c in cells)
         return " & ".join(texts) + r" \\"
 
-    columns = "l" * table.names + "r" * (len(table.header) - table.names)
+    widths = [max((len(row[n].text) for row in table.rows), default=0) for n in range(table.names)]
+    columns = "".join("p{6cm}" if width > 50 else "l" for width in widths)
+    columns += "r" * (len(table.header) - table.names)
     lines = [
         r"% Needs \usepackage{booktabs,adjustbox}",
         r"\begin{table}",

@@ -44,6 +44,10 @@ class Index:
     def __len__(self) -> int:
         return int(self._flat.ntotal)
 
+    @property
+    def vectors(self) -> Floats:
+        return np.asarray(self._flat.reconstruct_n(0, len(self)))
+
     def search(self, queries: Floats, k: int) -> tuple[Ints, Floats]:
         """Positions and distances, nearest first: k per query, or all there are if fewer.
 

@@ -84,6 +84,11 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
         """The protocol version, the encoder, the labels, and what the site shares."""
         return site.info
 
+    @app.get("/summary")
+    def summary() -> wire.Published:
+        """Counts, and the moments of groups of embeddings. It is free, and holds no example."""
+        return site.published
+
     @app.post("/distances", response_model=wire.Found)
     async def distances(search: wire.Search, request: Request) -> Response:
         """The distances of each query's nearest examples, up to the site's limit."""

@@ -17,7 +17,7 @@ from disticl.sites.ledger import LedgerFile, fingerprint
 
 M = TypeVar("M", bound=wire.Message)
 
-_ROUTES = ("/info", "/distances", "/examples", "/ledger")
+_ROUTES = ("/info", "/summary", "/distances", "/examples", "/ledger")
 _MOST_BYTES = 256_000_000
 _REASONS = {
     401: "it refused the token",
@@ -69,6 +69,10 @@ class RemoteSite:
         info = _parse(wire.Info, content)
         self._revision = info.revision  # sent along, in case the site restarts with another
         return info
+
+    @property
+    def published(self) -> wire.Published:
+        return _parse(wire.Published, self._send("/summary", None))
 
     def search(self, kind: wire.Kind, queries: Floats, budgets: Ints) -> wire.Found:
         request_id = uuid.uuid4().hex

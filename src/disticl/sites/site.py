@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.local import LocalClient
+from disticl.config.names import MIN_GROUP
 from disticl.data.files import read_examples
 from disticl.errors import printable
 from disticl.retrieval.encoder import Encoder
 from disticl.retrieval.index import Index
+from disticl.sites import wire
 from disticl.sites.ledger import fingerprint
 from disticl.sites.wire import MOST_QUERIES, PROTOCOL, Found, Info, Kind, Share
 
@@ -23,6 +26,7 @@ class Limits:
     examples_per_query: int = 2**62
     distances_per_query: int = 2**62
     request_bytes: int = 4_000_000
+    min_group: int = MIN_GROUP
 
 
 class Site:
@@ -44,14 +48,15 @@ class Site:
         vectors = encoder.embed(rows.texts or ["one text, to learn the width"], cache_dir)
         self._names, labels = np.unique(np.array(rows.labels, object), return_inverse=True)
         self.size, self.width = len(rows.texts), vectors.shape[1]
+        self.limits = limits or Limits()
         self._client = LocalClient(
             Index.build(vectors[: self.size]),
             np.arange(self.size),
             labels,
             np.array(rows.texts, object),
+            self.limits.min_group,
         )
         self._longest = float(np.linalg.norm(vectors, axis=1).max())
-        self.limits = limits or Limits()
         self.version = fingerprint(share, repr(self.limits), *rows.texts, *rows.labels)
         per_query = 16 * self.width // 3 + 12  # bytes: the vector in base64, and its budget
         self.info = Info(
@@ -63,6 +68,19 @@ class Site:
             share=share,
             most_queries=max(1, min(MOST_QUERIES, (self.limits.request_bytes - 200) // per_query)),
         )
+
+    @cached_property
+    def published(self) -> wire.Published:
+        """The same for every request: several different summaries would narrow the groups down."""
+        summary = self._client.summary()
+        clusters = [
+            wire.Cluster.model_validate(
+                vars(g) | {"rows": len(g.axes), "axes": wire.encode_vectors(g.axes)}
+            )
+            for g in summary.groups
+        ]
+        counts = {self._names[label]: count for label, count in summary.class_counts.items()}
+        return wire.Published(size=summary.size, clusters=clusters, label_counts=counts)
 
     def accepts(self, queries: Floats) -> bool:
         """Far outside the encoder's range all examples tie, which would search the whole index."""

@@ -19,6 +19,7 @@ Share = Literal["text", "paraphrases", "labels"]
 Kind = Literal["examples", "distances"]
 RequestId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")]
 Count = Annotated[int, Field(ge=0, le=2**62)]
+Size = Annotated[float, Field(ge=0, le=1e30)]
 
 
 class Message(BaseModel):
@@ -52,9 +53,29 @@ class Search(Message):
 class Found(Message):
     """One row per query, nearest first. Labels and texts come with examples only."""
 
-    distances: list[list[Annotated[float, Field(ge=0, le=1e30)]]]
+    distances: list[list[Size]]
     labels: list[list[str]] | None = None
     texts: list[list[str]] | None = None
+
+
+class Cluster(Message):
+    """The fields of `disticl.clients.summary.Group`."""
+
+    count: int = Field(ge=1, le=10**12)
+    rows: int = Field(ge=1, le=1000)
+    axes: str = Field(description="Base64 of float32 rows: the mean, then scaled directions.")
+    rest: Size
+    height: Size
+    slope: float = Field(ge=-1e9, le=1e9)
+    noise: Size
+
+
+class Published(Message):
+    """Neither a cluster nor a label with too few members to hide them is listed."""
+
+    size: int = Field(ge=0, le=10**12)
+    clusters: list[Cluster] = Field(max_length=1000)
+    label_counts: dict[str, Annotated[int, Field(ge=0, le=10**12)]]
 
 
 class Bill(Message):

@@ -3,15 +3,17 @@
 import timeit
 from collections import Counter, defaultdict
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from transformers import AutoConfig, AutoModel
 
-from disticl.config.graph import CaseGraph
+from disticl.config.jobs import Job
 from disticl.config.names import METHODS
 from disticl.config.plan import Plan
+from disticl.config.tasks import Task
 from disticl.data.dataset import Dataset
 from disticl.data.hub import model_config, model_errors
 from disticl.data.splits import query_rows
@@ -30,19 +32,25 @@ def estimate(plan: Plan) -> Table:
     jobs = Counter(job.rule for job in pending.values())
     work: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
     for graph in plan.graphs:
-        data, options = datasets[graph.load.path], graph.case.options
-        if pending.pop(graph.embed.path, None) is not None:
-            tokens = sum(map(len, data.texts)) / _CHARACTERS_PER_TOKEN
-            work["embed", options.encoder] += len(data.texts), tokens
-        for method in options.methods:
-            share = np.array(_prompts(graph, data, method)) / plan.study.shards
-            for job in (job for llm in options.llms for job in graph.infer(method, llm)):
-                if job.rule == "infer" and pending.pop(job.path, None) is not None:
-                    work["infer", job.settings["llm"]] += share
+        data, options = datasets[graph.original.path], graph.case.options
+        length = sum(map(len, data.texts)) / len(data.texts) / _CHARACTERS_PER_TOKEN
+        queries = len(query_rows(data.test_strata, **graph.queries))
+        if options.paraphrase and pending.pop(graph.dataset.path, None) is not None:
+            texts = data.n_train + queries
+            work["paraphrase", options.paraphraser.name] += texts, 2 * texts * length
+        if pending.pop(graph.embed.path, None):
+            work["embed", options.encoder] += len(data.texts), len(data.texts) * length
+        for method, llm in product(options.methods, options.llms):
+            answers = graph.answers(method, llm)
+            for job in [*answers, *(parent for own in answers for parent in own.parents)]:
+                if job.rule.startswith("infer") and pending.pop(job.path, None) is not None:
+                    work[job.rule, llm.name] += _prompts(
+                        graph.case.task, data, job, queries, length
+                    )
 
     rate, rows = _cpu_rate(), []
     for (rule, model), (count, tokens) in work.items():
-        weights = _weights(model)
+        weights = rule != "infer_endpoint" and _weights(model)
         times = [_duration(2 * weights * tokens / r) if weights else "?" for r in (rate, _GPU_RATE)]
         rows.append([Cell(t) for t in (rule, model, f"{count:,.0f}", f"{tokens:,.0f}", *times)])
     listed = ", ".join(f"{count} {rule}" for rule, count in jobs.items()) or "none"
@@ -51,24 +59,24 @@ def estimate(plan: Plan) -> Table:
         f"Tokens are estimated from characters. Times assume {rate / 1e9:.0f} GFLOP/s for all of "
         f"this CPU's cores, as timed just now, and {_GPU_RATE / 1e12:.0f} TFLOP/s for a GPU.",
         "Repeated prompts, shared prefixes and the cache make a run shorter; starting a job takes "
-        "a few seconds more. A model that cannot be fetched has no time.",
+        "a few seconds more. An endpoint, or a model that cannot be fetched, has no time.",
     ]
     header = ["Stage", "Model", "Texts or prompts", "Tokens", "This CPU", "One GPU"]
     return Table(f"Plan for {plan.study.study}", header, rows, notes, names=2)
 
 
-def _prompts(graph: CaseGraph, data: Dataset, method: str) -> tuple[int, float]:
-    """How many prompts a method builds over all seeds, and their tokens."""
-    task, info = graph.case.task, METHODS[method]
-    settings = graph.pooled_search.settings
-    queries = len(query_rows(data.test_labels, settings["largest_proxy"], settings["max_queries"]))
-    clients = data.clients or task.clients
-    runs = len(graph.retrieve(method).settings["seeds"]) * (clients if info.each_client else 1)
-    shots = task.k if info.clients or info.proxy else 0
+def _prompts(
+    task: Task, data: Dataset, job: Job, queries: int, length: float
+) -> tuple[float, float]:
+    """How many prompts an inference job builds over all seeds, and their tokens."""
+    (retrieval,) = (parent.settings for parent in job.parents if parent.rule == "retrieve")
+    variants = (data.clients or task.clients) if METHODS[retrieval["method"]].each_client else 1
+    count = retrieval.get("tuning", queries) * len(retrieval["seeds"]) * variants
+    count /= job.settings.get("shards", 1)
+    shots = 0 if retrieval["method"] == "zero_shot" else task.k
     wording = task.prompt.model_copy(update={"labels": task.labels or data.classes})
     frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")
-    characters = len(frame) + (shots + 1) * sum(map(len, data.texts)) / len(data.texts)
-    return queries * runs, queries * runs * characters / _CHARACTERS_PER_TOKEN
+    return count, count * (len(frame) / _CHARACTERS_PER_TOKEN + (shots + 1) * length)
 
 
 @cache

@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from disticl.config.names import Order, Precision, Rule
+from disticl.config.llms import LLM
+from disticl.config.names import Order, Rule
 from disticl.config.tasks import Prompt
-from disticl.federation.answers import answer_by_llm
-from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.federation.answers import answer_by_llm, write_by_llm
+from disticl.llm.backends import open_llm
 from disticl.stages.answering import Questions
 from disticl.stages.download_model import pinned_revision
 
@@ -16,20 +17,26 @@ def run(
     out: Path,
     dataset: Path,
     retrieved: Path,
-    model: Path,
-    llm: str,
-    precision: Precision,
-    chat: bool,
+    llm: dict[str, Any],
     prompt: dict[str, Any],
     order: Order,
-    scoring: Rule,
-    shard: int,
-    shards: int,
     cache_dir: str,
+    model: Path | None = None,
+    scoring: Rule = "likelihood",
+    calibrate: bool = False,
+    max_tokens: int = 1,
+    shard: int = 0,
+    shards: int = 1,
 ) -> None:
-    questions = Questions(dataset, retrieved, shard, shards)
-    scorer = HuggingFaceLLM(llm, pinned_revision(model), precision, chat, offline=True)
+    questions, cache = Questions(dataset, retrieved, shard, shards), Path(cache_dir)
+    reader = open_llm(LLM(**llm), pinned_revision(model) if model else None, offline=True)
     wording = Prompt.model_validate(prompt | {"labels": prompt["labels"] or questions.classes})
-    answers = answer_by_llm(questions.items, scorer, wording, order, scoring, Path(cache_dir))
-    print(f"{len(questions.items)} prompts, {answers.scored} of them new", file=sys.stderr)
-    questions.save(out, answers, scorer.identity, scorer.precision)
+    facts = {"model": reader.identity, "precision": reader.precision}
+    if questions.generation:
+        lines, dropped = write_by_llm(questions.items, reader, wording, order, max_tokens, cache)
+        questions.save_written(out, lines, dropped, usage=reader.usage, **facts)
+    else:
+        answers = answer_by_llm(questions.items, reader, wording, order, scoring, cache, calibrate)
+        prompts = len(questions.items) * (1 + calibrate)
+        print(f"{prompts} prompts, {answers.scored} of them new", file=sys.stderr)
+        questions.save(out, answers, usage=reader.usage, **facts)

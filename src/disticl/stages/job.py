@@ -37,12 +37,13 @@ def run_job(snakemake: Any) -> None:
     arguments: dict[str, Any] = {name: _paths(value) for name, value in files}
     for group in snakemake.params:
         arguments |= group
+    stage = arguments.pop("stage", snakemake.rule)  # each experiment's rule has its own name
     path = Path(snakemake.log[0])
     # The log stays open, because libraries keep the stream that they find when imported.
     log = path.open("w", encoding="utf-8")
     with redirect_stderr(_Echo(log, sys.stderr, path.stem)):
         try:
-            import_module(f"disticl.stages.{snakemake.rule}").run(**arguments)
+            import_module(f"disticl.stages.{stage}").run(**arguments)
         except DisticlError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(1)

@@ -24,17 +24,19 @@ def run(
     proxy_size: int,
     seed: int,
     mode: OracleMode,
+    proxy_class: int | None = None,
 ) -> None:
-    rows = proxy_rows(Dataset.load(dataset).test_labels, proxy_size, seed)
+    rows = proxy_rows(Dataset.load(dataset).test_strata, proxy_size, seed, proxy_class)
     proxy = read_vectors(vectors, "test")[rows]
     network = Network(load_clients(clients))
-    counts = [
-        oracle_budgets(network, proxy[part], k, distances_only=mode == "distances")
-        for part in batches("oracle budgets", len(rows), "queries")
-    ]
+    counts, collected = [], np.zeros(0, np.int64)
+    for part in batches("oracle budgets", len(rows), "queries"):
+        own, received = oracle_budgets(network, proxy[part], k, distances_only=mode == "distances")
+        counts.append(own)
+        collected = np.union1d(collected, received.ids[received.present])
     write_arrays(
         out,
         "oracle",
-        {"rows": rows, "vectors": proxy, "counts": np.vstack(counts)},
+        {"rows": rows, "vectors": proxy, "counts": np.vstack(counts), "collected": collected},
         setup=vars(network.ledger),
     )

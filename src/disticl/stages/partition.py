@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from disticl.data import partitions
+from disticl.data import partitions, targets
 from disticl.data.dataset import Dataset
+from disticl.stages.embed import read_vectors
 from disticl.storage import write_table
 
 
@@ -11,6 +12,7 @@ def run(
     out: Path,
     dataset: Path,
     partition: str,
+    vectors: Path | None = None,
     clients: int = 1,
     seed: int = 0,
     classes_per_client: int = 1,
@@ -25,6 +27,13 @@ def run(
             owners = partitions.by_classes(labels, clients, classes_per_client, seed)
         case "dirichlet":
             owners = partitions.dirichlet(labels, clients, dirichlet_alpha, seed)
+        case "sizes":
+            owners = partitions.by_size(len(labels), clients, dirichlet_alpha, seed)
+        case "topic" if vectors:
+            owners = partitions.by_topic(read_vectors(vectors, "train"), clients, seed)
+        case "first_word":
+            words = [targets.first_word(data.classes[label]) for label in labels]
+            owners = partitions.by_group(words, clients)
         case _:
             owners = partitions.iid(len(labels), clients, seed)
     write_table(out, "partition", {"client": owners}, clients=clients)

@@ -15,7 +15,7 @@ from disticl.storage import write_arrays
 def run(
     out: Path, dataset: Path, vectors: Path, k: int, largest_proxy: int, max_queries: int | None
 ) -> None:
-    rows = query_rows(Dataset.load(dataset).test_labels, largest_proxy, max_queries)
+    rows = query_rows(Dataset.load(dataset).test_strata, largest_proxy, max_queries)
     queries = read_vectors(vectors, "test")[rows]
     index = Index.build(read_vectors(vectors, "train"))
     top = [index.search(queries[part], k)[0] for part in batches("searching", len(rows), "queries")]

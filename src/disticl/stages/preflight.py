@@ -3,50 +3,86 @@
 import sys
 from pathlib import Path
 
-from disticl.config.experiments import check_partition
+from disticl.clients.tariff import Tariff
+from disticl.config.experiments import Case, check_partition
 from disticl.config.jobs import Job
+from disticl.config.llms import LLM
 from disticl.config.plan import Plan
 from disticl.config.sources import Source
+from disticl.data.combining import merge, swap_proxy
 from disticl.data.dataset import Dataset
 from disticl.data.hub import fetch_model, model_config
 from disticl.data.loading import load_dataset
-from disticl.data.splits import pool_size
+from disticl.data.splits import proxy_rows
 from disticl.errors import DisticlError, printable
+from disticl.llm.backends import check_llm
 from disticl.stages.download_model import pinned_revision
+
+_SKIP = "; to run the rest without it, list it under `skip_llms`"
 
 
 def check(plan: Plan) -> None:
+    check_endpoints(plan)
     check_data(plan)
     check_models(plan)
 
 
 def check_data(plan: Plan) -> dict[str, Dataset]:
-    """Returns the data sets that it read, by the path of their `load` job."""
-    datasets: dict[str, Dataset] = {}
-    shown: set[str] = set()  # several settings may read the same files
+    """Returns the data sets that it read, before any paraphrasing, by their jobs' paths."""
+    reader = _Reader()
     for graph in plan.graphs:
-        case, path = graph.case, graph.load.path
-        if path not in datasets:
-            datasets[path] = _read(graph.load, shown)
-        check_partition(case.dataset, case.task, len(datasets[path].classes))
+        data = reader.read(graph.original)
+        check_partition(graph.case.dataset, graph.case.task, len(data.classes))
         try:
-            pool_size(len(datasets[path].test_labels), case.task.proxy_size)
+            _check_case(graph.case, data)
         except DisticlError as error:
-            raise DisticlError(f"{case.dataset}: {error}") from None
-    return datasets
+            raise DisticlError(f"{graph.case.dataset}: {error}") from None
+    return reader.datasets
 
 
-def _read(job: Job, shown: set[str]) -> Dataset:
-    def warn(note: str) -> None:
-        if note not in shown:
+def _check_case(case: Case, data: Dataset) -> None:
+    task = case.task
+    proxy_rows(data.test_strata, task.proxy_size, 0, task.proxy_class)
+    Tariff.of(data.clients or task.clients, task.prices)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.datasets: dict[str, Dataset] = {}
+        self._shown: set[str] = set()  # several settings may read the same files
+
+    def read(self, job: Job) -> Dataset:
+        if job.path not in self.datasets:
+            parts = [self.read(parent) for parent in job.parents]
+            match job.rule:
+                case "merge":
+                    self.datasets[job.path] = merge(parts)
+                case "swap_proxy":
+                    self.datasets[job.path] = swap_proxy(parts[0], parts[1], **job.settings)
+                case _:
+                    self.datasets[job.path] = self._load(job)
+        return self.datasets[job.path]
+
+    def _load(self, job: Job) -> Dataset:
+        source = Source(**job.places["source"])
+        # The user's own files are read again, so that every run shows their warnings.
+        if Path(job.path).exists() and not source.own:
+            return Dataset.load(Path(job.path))
+        return load_dataset(source, **job.settings, warn=self._warn)
+
+    def _warn(self, note: str) -> None:
+        if note not in self._shown:
             print(f"Warning: {printable(note)}", file=sys.stderr)
-        shown.add(note)
+        self._shown.add(note)
 
-    source = Source(**job.places["source"])
-    # The user's own files are read again, so that every run shows their warnings.
-    if Path(job.path).exists() and not source.own:
-        return Dataset.load(Path(job.path))
-    return load_dataset(source, **job.settings, warn=warn)
+
+def check_endpoints(plan: Plan) -> None:
+    for job in plan.pending():
+        if job.rule == "infer_endpoint":
+            try:
+                check_llm(LLM(**job.settings["llm"], **job.places["transport"]))
+            except DisticlError as error:
+                raise DisticlError(f"{error}{_SKIP}") from None
 
 
 def check_models(plan: Plan) -> None:
@@ -63,5 +99,4 @@ def check_models(plan: Plan) -> None:
             if Path(path).exists() and not Path(name).is_dir():
                 fetch_model(name, pinned_revision(Path(path)))  # the cache may have been emptied
         except DisticlError as error:
-            advice = "; to run the rest without it, list it under `skip_llms`" * (rule == "infer")
-            raise DisticlError(f"{error}{advice}") from None
+            raise DisticlError(f"{error}{_SKIP * (rule == 'infer')}") from None

@@ -2,10 +2,16 @@
 
 from pathlib import Path
 
-from disticl.federation.answers import answer_by_vote
+import numpy as np
+
+from disticl.federation.answers import answer_by_vote, write_by_vote
 from disticl.stages.answering import Questions
 
 
 def run(out: Path, dataset: Path, retrieved: Path) -> None:
     questions = Questions(dataset, retrieved)
-    questions.save(out, answer_by_vote(questions.items, len(questions.classes)))
+    if questions.generation:
+        lines = write_by_vote(questions.items, questions.classes)
+        questions.save_written(out, lines, np.zeros(len(lines), np.int64))
+    else:
+        questions.save(out, answer_by_vote(questions.items, len(questions.classes)))

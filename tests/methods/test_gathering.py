@@ -1,65 +1,17 @@
 """Methods and oracle budgets against brute force, on seeded worlds with ties and empty clients."""
 
-from dataclasses import dataclass
-
 import faiss
 import numpy as np
 import pytest
 
-from disticl.clients.local import LocalClient
-from disticl.clients.network import Ledger, Network
+from disticl.clients.network import Ledger
 from disticl.methods.allocator import Allocator
 from disticl.methods.allocator_training import train_allocator
-from disticl.methods.base import Context, fetch_nearest, get_method
+from disticl.methods.base import fetch_nearest, get_method
 from disticl.methods.oracle_budgets import oracle_budgets, quantise
 from disticl.retrieval.index import Index
-from disticl.retrieval.vote import vote
-
-
-@dataclass
-class World:
-    vectors: np.ndarray
-    owners: np.ndarray
-    queries: np.ndarray
-    clients: int
-    k: int
-
-    def client(self, ids):
-        texts = np.array([f"é{i:03}" for i in ids], object)
-        return LocalClient(Index.build(self.vectors[ids]), ids, ids % 3, texts)
-
-    def context(self, **more):
-        clients = [self.client(self.held(c)) for c in range(self.clients)]
-        return Context(Network(clients), self.k, np.random.default_rng(0), **more)
-
-    def held(self, client):
-        return np.flatnonzero(self.owners == client)
-
-    def top(self, query, k, among=None):
-        squared = ((self.vectors.astype(float) - query) ** 2).sum(axis=1)
-        among = range(len(squared)) if among is None else among
-        return sorted(among, key=lambda i: (squared[i], i))[:k]
-
-    def union(self, query, budgets):
-        return [i for c, n in enumerate(budgets) for i in self.top(query, n, self.held(c))]
-
-
-@pytest.fixture(params=range(12))
-def world(request):
-    rng = np.random.default_rng(request.param)
-    clients, rows = int(rng.integers(2, 7)), int(rng.integers(3, 200))
-    if request.param % 2:  # few distinct points far from the origin: many ties, rough distances
-        points = rng.integers(0, 2, (rows + 30, 4)) + 3000
-    else:
-        points = rng.normal(size=(rows + 30, 16)) * rng.uniform(0.1, 30)
-    shares = rng.dirichlet(np.full(clients - 1, 0.5))
-    owners = rng.permutation(clients)[rng.choice(clients - 1, rows, p=shares)]  # one stays empty
-    points = points.astype(np.float32)
-    return World(points[:rows], owners, points[rows:], clients, int(rng.integers(1, 12)))
-
-
-def rows(examples):
-    return [[i for i in row if i >= 0] for row in examples.ids.tolist()]
+from disticl.retrieval.vote import choose_weight, interpolate, vote
+from tests.methods.worlds import World, rows
 
 
 def test_the_index_equals_brute_force(world):
@@ -72,7 +24,7 @@ def test_the_index_equals_brute_force(world):
 @pytest.mark.parametrize("distances_only", [False, True])
 def test_oracle_budgets_sum_to_k_and_fetch_the_pooled_top_k(world, distances_only):
     setup = world.context().network
-    budgets = oracle_budgets(setup, world.queries, world.k, distances_only)
+    budgets, _ = oracle_budgets(setup, world.queries, world.k, distances_only)
     top = [world.top(query, world.k) for query in world.queries]
     assert (budgets.sum(axis=1) == min(world.k, len(world.vectors))).all()
     expected = [np.bincount(world.owners[ids], minlength=world.clients) for ids in top]
@@ -120,6 +72,40 @@ def test_two_phase_gets_the_pooled_top_k_for_k_examples(world):
     assert rows(get_method("two_phase")(context, world.queries).chosen) == top
     ledger = context.network.ledger
     assert (ledger.examples, ledger.rounds) == (sum(map(len, top)), 2 * len(top))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_pruned_two_phase_equals_the_pooled_search_for_any_partition(seed):
+    rng = np.random.default_rng(seed)
+    clients, size, k = (int(rng.integers(*span)) for span in ((9, 40), (1, 300), (1, 40)))
+    points = rng.integers(0, 3, (size + 8, 3)) if seed % 2 else rng.normal(size=(size + 8, 3))
+    points = points.astype(np.float32)
+    owners = rng.choice(clients, size, p=rng.dirichlet(np.full(clients, 0.2)))
+    if seed % 3 == 0:  # by region, so that one client often holds nearly all the winners
+        owners = points[:size, 0].argsort().argsort() * 4 // size
+    world = World(points[:size], owners, points[size:], clients, k)
+    context = world.context()
+    top = [world.top(query, k) for query in world.queries]
+    assert rows(get_method("two_phase")(context, world.queries).chosen) == top
+    assert context.network.ledger.examples == sum(map(len, top))
+
+
+def test_two_phase_sends_far_fewer_than_k_distances_a_client():
+    points = np.random.default_rng(0).normal(size=(4020, 4)).astype(np.float32)
+    world = World(points[:4000], np.arange(4000) % 100, points[4000:], 100, 32)
+    context = world.context()
+    get_method("two_phase")(context, world.queries)
+    assert context.network.ledger.distances / 20 < 32 * 100 / 10
+    assert context.network.ledger.rounds / 20 <= 5
+
+
+def test_the_weight_goes_to_whichever_is_right():
+    labels = np.array([0, 1] * 5)
+    right, wrong = 0.1 + 0.8 * np.eye(2)[labels], 0.1 + 0.8 * np.eye(2)[1 - labels]
+    assert (choose_weight(wrong, right, labels), choose_weight(right, wrong, labels)) == (1, 0)
+    halves = np.vstack([right[:5], wrong[5:]]), np.vstack([wrong[:5], right[5:]])
+    assert choose_weight(*halves, labels) == 0.5
+    np.testing.assert_allclose(interpolate(right, wrong, 0.25)[0], [0.7, 0.3])
 
 
 def test_proxy_only_asks_no_client(world):

@@ -1,0 +1,58 @@
+"""A price per example for each client, and the most that a query may spend (Appendix G)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from disticl.arrays import Doubles, Ints
+from disticl.errors import DisticlError
+
+
+@dataclass(frozen=True)
+class Tariff:
+    prices: Doubles
+    cap: float = np.inf
+
+    @classmethod
+    def of(cls, clients: int, prices: Sequence[float] = (), cap: float | None = None) -> "Tariff":
+        """Without prices, examples are free."""
+        if prices and len(prices) != clients:
+            raise DisticlError(f"there are {len(prices)} prices and {clients} clients")
+        return cls(np.array(prices or [0] * clients, float), np.inf if cap is None else cap)
+
+    def cost(self, budgets: Ints) -> Doubles:
+        """Per query. Rounded, so that three examples at 0.1 fit under a cap of 0.3."""
+        return np.round(budgets @ self.prices, 9)
+
+    def buy(self, wishes: Ints, most: int) -> Ints:
+        """Budgets of up to `most` examples in all, from each query's row of `wishes`.
+
+        A wish names the client to ask for one more example, or is -1. Wishes are granted in their
+        order, and one that the cap does not allow is passed over.
+        """
+        rows = np.arange(len(wishes))
+        budgets = np.zeros((len(wishes), len(self.prices)), np.int64)
+        spent, left = np.zeros(len(wishes)), np.full(len(wishes), most)
+        for client in wishes.T:
+            total = np.round(spent + self.prices[client], 9)
+            granted = (client >= 0) & (left > 0) & (total <= self.cap)
+            budgets[rows, client] += granted
+            spent, left = np.where(granted, total, spent), left - granted
+            if not left.any():
+                break
+        return budgets
+
+    def trim(self, budgets: Ints) -> Ints:
+        """Shrink the budgets that would exceed the cap, keeping their proportions where it can."""
+        over = self.cost(budgets) > self.cap
+        if not over.any():
+            return budgets
+        asked, steps = budgets[over][..., None], np.arange(budgets.max())
+        turns = np.where(steps < asked, (steps + 0.5) / np.maximum(asked, 1), np.inf)
+        turns = turns.reshape(len(asked), -1)
+        order = turns.argsort(axis=1, kind="stable")
+        wishes = np.where(np.take_along_axis(turns, order, 1) < np.inf, order // len(steps), -1)
+        trimmed = budgets.copy()
+        trimmed[over] = self.buy(wishes, wishes.shape[1])
+        return trimmed

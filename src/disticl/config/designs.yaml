@@ -1,0 +1,148 @@
+# The built-in experiments: every table and figure of the distributed ICL paper, at its settings.
+# A study names them under `experiments`; an entry under its `designs` replaces single keys.
+
+main:
+  title: Main results (Table 1)
+  about: Every method, on clients that each hold only some of the classes.
+  paper: table_1
+  against: {method: learned}
+  show: [accuracy, paper, paired, cost]
+
+non_iid:
+  title: Centralised, IID and non-IID clients (Figure 3)
+  about: Every client gets the same budget. Centralised is one client that holds everything.
+  datasets: [sst5, amazon, yelp, yahoo, agnews]
+  methods: [uniform]
+  settings:
+    centralised: {partition: iid, clients: 1}
+    IID: {partition: iid}
+    non-IID: {}
+  against: {setting: centralised}
+  show: [compare, paired]
+
+budget_map:
+  title: Oracle budgets across the queries (Figure 4)
+  about: Can a client's share of the pooled top k be told from a query's embedding?
+  datasets: [sst5, yelp]
+  tasks:
+    sst5: {k: 32}
+    yelp: {k: 8}
+  max_queries: null
+  show: [tsne]
+
+budget_map_shift:
+  title: Oracle budgets when the clients' domains differ (Figure 12)
+  about: Client 1 holds Amazon reviews and client 2 Yelp reviews. The queries are half of each.
+  datasets: [amazon_yelp]
+  max_train: 10000
+  max_test: 1000
+  max_queries: null
+  show: [tsne]
+
+paraphrased:
+  title: Paraphrased examples and queries (Tables 2 and 11 to 13)
+  about: A small LLM rewords the clients' examples and the queries, but not the proxy set.
+  datasets: [sst5, yelp, subj]
+  paraphrase: true
+  tasks:
+    sst5: {delta: 3, buffer: 4}
+    yelp: {delta: 3, buffer: 0}
+    subj: {delta: 3, buffer: 0}
+  paper: table_2
+  against: {method: learned}
+  show: [paper, paired, rewording, pairs]
+
+across_llms:
+  title: Other LLMs (Table 3)
+  about: The same prompts, put to each of the experiment's LLMs.
+  datasets: [subj]
+  paper: table_3
+  against: {method: learned}
+  show: [paper, paired, accuracy]
+
+data_statistics:
+  title: The data sets (Table 6)
+  datasets: [sst5, amazon, yelp, mr, yahoo, agnews, subj]
+  max_train: null
+  show: [statistics]
+
+buffer_sweep:
+  title: The buffer α (Figure 6)
+  about: Each client is asked for α examples more than the allocator predicts.
+  datasets: [subj]
+  settings:
+    baselines: &baselines
+      methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random]
+    swept: {methods: [learned], sweep: {buffer: [0, 1, 2, 4, 8]}}
+  show: [sweep]
+
+delta_sweep:
+  title: The resolution δ (Figure 7)
+  about: The allocator predicts budgets in steps of δ.
+  datasets: [subj]
+  settings:
+    baselines: *baselines
+    swept: {methods: [learned], sweep: {delta: [1, 2, 3, 4, 8]}}
+  show: [sweep]
+
+proxy_size:
+  title: The size of the proxy set (Figure 8)
+  datasets: [subj]
+  methods: [learned]
+  sweep: {proxy_size: [100, 300, 500, 700]}
+  against: {setting: proxy_size=500}
+  show: [sweep, paired]
+
+proxy_size_by_delta:
+  title: The size of the proxy set, for several δ (Figure 10)
+  datasets: [subj]
+  methods: [learned]
+  sweep: {proxy_size: [100, 300, 500, 700], delta: [2, 3, 4]}
+  show: [sweep]
+
+total_budget:
+  title: The total budget per query (Figure 9)
+  datasets: [sst5, subj]
+  methods: [learned]
+  llms: [none]
+  max_queries: null
+  show: [budgets]
+
+dirichlet:
+  title: Dirichlet clients (Table 14 and Figure 11)
+  about: Four clients that each hold both classes, in shares drawn from Dirichlet(1.5).
+  datasets: [mr, subj]
+  partition: dirichlet
+  dirichlet_alpha: 1.5
+  paper: table_14
+  against: {method: learned}
+  show: [paper, paired, clients]
+
+one_class_proxy:
+  title: A proxy set of one class (Table 15)
+  datasets: [subj]
+  settings:
+    default: {}
+    one class: {methods: [learned], proxy_class: 0}
+  paper: table_15
+  against: {method: learned, setting: one class}
+  show: [paper, paired, cost]
+
+foreign_proxy:
+  title: A proxy set from another data set (Table 16)
+  about: The allocator for Amazon is trained on Yelp reviews, and the other way round.
+  datasets: [amazon, yelp]
+  settings:
+    default: {}
+    other data set:
+      methods: [learned]
+      tasks:
+        amazon: {proxy_from: yelp}
+        yelp: {proxy_from: amazon}
+  paper: table_16
+  against: {method: learned, setting: other data set}
+  show: [paper, paired, cost]
+
+configuration:
+  title: Settings and prompts (Tables 4, 5, 7 to 10 and 17)
+  show: [settings, prompts]

@@ -1,0 +1,24 @@
+"""The report: one page that needs no other file, no network and no script."""
+
+import base64
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+
+def render(sections: Sequence[dict[str, Any]], manifest: dict[str, Any], folder: Path) -> str:
+    """`folder` is the study's, which the sections' figures are named from."""
+
+    def embedded(name: str) -> str:
+        return "data:image/png;base64," + base64.b64encode((folder / name).read_bytes()).decode()
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+    config = json.dumps(manifest["config"], indent=1, ensure_ascii=False)
+    return template.render(sections=sections, manifest=manifest, config=config, embedded=embedded)

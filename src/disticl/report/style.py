@@ -1,0 +1,64 @@
+"""What all figures share. A method keeps its colour and marker, and nothing else uses them."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from disticl.config.names import METHODS
+
+# From Paul Tol's schemes for colour-blind readers. There are more methods than safe colours, so
+# markers or labels always tell them apart too.
+_COLOURS = (
+    "999999 DDCC77 999933 88CCEE 0077BB 44AA99 000000 EE7733 332288 117733 AA4499 CC6677 882255"
+)
+_MARKERS = "XP<>v^*Dosdph"
+_STYLES = dict(zip(METHODS, cycle(zip(_COLOURS.split(), _MARKERS, strict=True)), strict=False))
+
+
+def use_theme() -> None:
+    pyplot.switch_backend("agg")
+    sns.set_theme(style="whitegrid", font_scale=0.9, rc={"text.parse_math": False})
+
+
+def method_style(method: str) -> dict[str, Any]:
+    colour, marker = _STYLES[method]
+    return {"color": f"#{colour}", "marker": marker, "label": METHODS[method].title}
+
+
+def other_styles(labels: Sequence[str]) -> list[dict[str, Any]]:
+    """For settings and other series that are not methods: one scale from dark to light."""
+    colours = pyplot.get_cmap("cividis")(np.linspace(0, 0.85, len(labels)))
+    series = zip(labels, colours, cycle("osD^vP"), strict=False)
+    return [{"label": label, "color": colour, "marker": marker} for label, colour, marker in series]
+
+
+def panels(
+    count: int, columns: int = 3, size: tuple[float, float] = (3.6, 2.9), **options: Any
+) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    inches = (columns * size[0] + 1, rows * size[1] + 0.5)
+    figure, grid = pyplot.subplots(
+        rows, columns, figsize=inches, squeeze=False, layout="constrained", **options
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    return figure, list(grid.flat[:count])
+
+
+def add_legend(figure: Figure) -> None:
+    """One legend for all panels, under them."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        fitting = int(figure.get_figwidth() / (0.7 + 0.075 * max(map(len, entries))))
+        options: dict[str, Any] = {"loc": "outside lower center", "frameon": False}
+        figure.legend(entries.values(), entries, ncols=max(1, fitting), **options)

@@ -1,0 +1,69 @@
+"""Accuracy by method and data set, laid out like the paper's Table 1."""
+
+from matplotlib.figure import Figure
+
+from disticl.report import intervals
+from disticl.report.experiment import Arm, Experiment
+from disticl.report.formats import Cell, Table
+from disticl.report.notes import run_notes
+from disticl.report.style import method_style, panels
+
+CAPTION = "Accuracy of each method; longer is better. Lines are 95% intervals over the queries."
+
+
+def table(experiment: Experiment) -> Table:
+    keys = [*experiment.varying, "method"]
+    written = [case["dataset"] for case in experiment.cases if case["task"]["target_column"]]
+    written = list(dict.fromkeys(written))
+    rows = [
+        [Cell(arm.name(key)) for key in keys]
+        + [_cell(experiment, arm, datasets) for _, datasets in experiment.columns]
+        + [_chrf(experiment, arm, dataset) for dataset in written]
+        for arm in experiment.arms
+    ]
+    header = experiment.headings(*keys) + [title for title, _ in experiment.columns]
+    header += [f"{experiment.titles[dataset]}, chrF" for dataset in written]
+    notes = ["Mean, ± standard deviation over seeds. Bold is the best apart from ∞-budget."]
+    if written:
+        notes.append(
+            "For generated answers, accuracy is the exact match apart from spacing, and chrF the "
+            "mean of sacrebleu's score for each answer, with its 95% interval."
+        )
+    return Table("Accuracy (%)", header, rows, notes + run_notes(experiment), len(keys))
+
+
+def _cell(experiment: Experiment, arm: Arm, datasets: list[str]) -> Cell:
+    own = experiment.accuracy(arm, datasets)
+    if own is None:
+        return Cell(intervals.NOT_RUN)
+    peers = [a for a in experiment.arms if a[:2] == arm[:2] and a.method != "infinite"]
+    means = [round(found.mean, 2) for a in peers if (found := experiment.accuracy(a, datasets))]
+    seeds = 100 * experiment.runs(arm, datasets[0])["accuracy"]
+    spread = f" ± {seeds.std():.2f}" if len(seeds) > 1 and len(datasets) == 1 else ""
+    best = arm in peers and bool(round(own.mean, 2) == max(means))
+    return Cell(f"{own.mean:.2f}{spread}", best, own.bounds())
+
+
+def _chrf(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
+    scores = experiment.per_query(arm, dataset)
+    if scores is None:
+        return Cell(intervals.NOT_RUN)
+    return Cell(intervals.of_mean([scores["chrf"]], 100).text())
+
+
+def figure(experiment: Experiment) -> Figure:
+    methods = list(dict.fromkeys(arm.method for arm in experiment.arms))
+    blocks = dict.fromkeys(arm._replace(method="") for arm in experiment.arms)
+    drawn = [(block, dataset) for block in blocks for dataset in experiment.titles]
+    result, grid = panels(len(drawn), size=(3.2, 0.9 + 0.25 * len(methods)), sharey=True)
+    for axes, (block, dataset) in zip(grid, drawn, strict=True):
+        for place, method in enumerate(methods):
+            if found := experiment.accuracy(block._replace(method=method), [dataset]):
+                colour = method_style(method)["color"]
+                axes.barh(place, found.mean, xerr=found.reach, color=colour, ecolor="0.4")
+        names = [experiment.titles[dataset], *map(block.name, experiment.varying)]
+        axes.set(title="\n".join(names), xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
+        axes.set_yticks(range(len(methods)), [method_style(m)["label"] for m in methods])
+        axes.grid(axis="y", visible=False)
+    result.supxlabel("Accuracy (%)", fontsize="medium")
+    return result

@@ -1,0 +1,67 @@
+"""How much of the pooled top k each method gets, and for how many examples."""
+
+from matplotlib.figure import Figure
+
+from disticl.config.names import METHODS
+from disticl.report import intervals
+from disticl.report.experiment import Arm, Experiment
+from disticl.report.formats import Cell, Table
+from disticl.report.notes import per_dataset, run_notes
+from disticl.report.style import add_legend, method_style, panels
+
+CAPTION = (
+    "Recall of the pooled top k against the examples sent for it. Higher and further left is "
+    "better; a method has one point for each setting."
+)
+
+
+def table(experiment: Experiment) -> Table:
+    keys = [key for key in experiment.varying if key != "llm"] + ["method"]
+    rows = [
+        [Cell(arm.name(key)) for key in keys]
+        + [_cell(experiment, arm, dataset) for dataset in experiment.titles]
+        for arm in _arms(experiment)
+    ]
+    notes = [
+        "Recall is the share of the pooled top k that reached the server; after it stands the "
+        "number of examples sent per query. Both are means over seeds."
+    ]
+    metrics = experiment.metrics.dropna(subset="accuracy")
+    for unit in ("examples", "distances") if len(metrics) else ():
+        for method, runs in metrics[metrics[f"setup_{unit}"] > 0].groupby("method", sort=False):
+            amounts = per_dataset(runs, experiment.titles, f"setup_{unit}")
+            notes.append(f"{METHODS[str(method)].title} first collects {unit} once: {amounts}.")
+    header = [*experiment.headings(*keys), *experiment.titles.values()]
+    return Table("Recall at examples sent", header, rows, notes + run_notes(experiment), len(keys))
+
+
+def _arms(experiment: Experiment) -> list[Arm]:
+    """Retrieval is the same for every LLM, so one that ran stands for all."""
+    chosen: dict[tuple[str, str], Arm] = {}
+    for arm in experiment.arms:
+        ran = any(len(experiment.runs(arm, dataset)) for dataset in experiment.titles)
+        if ran or (arm.setting, arm.method) not in chosen:
+            chosen[arm.setting, arm.method] = arm
+    return list(chosen.values())
+
+
+def _cell(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
+    queries = experiment.per_query(arm, dataset)
+    if queries is None:
+        return Cell(intervals.NOT_RUN)
+    recall, sent = intervals.of_mean([queries["recall"]]), queries["received"].mean()
+    return Cell(f"{recall.mean:.3f} at {sent:.1f}", detail=recall.bounds(".3f"))
+
+
+def figure(experiment: Experiment) -> Figure:
+    result, grid = panels(len(experiment.titles), sharey=True)
+    for axes, (dataset, title) in zip(grid, experiment.titles.items(), strict=True):
+        for arm in _arms(experiment):
+            if len(runs := experiment.runs(arm, dataset)):
+                sent, recall = (runs["examples_sent"] / runs["k"]).mean(), runs["recall"].mean()
+                axes.scatter(sent, recall, s=60, alpha=0.8, **method_style(arm.method))
+        axes.set(title=title, xlabel="Examples sent per query / k", ylim=(-0.05, 1.05))
+        axes.set_xlim(-0.2, axes.get_xlim()[1] + 0.2)
+    result.supylabel("Recall of the pooled top k", fontsize="medium")
+    add_legend(result)
+    return result

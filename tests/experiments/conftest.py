@@ -1,0 +1,124 @@
+"""Tiny stand-ins for the real data sets, and a way to run a plan's stages in this process.
+
+Starting a process for each of several hundred jobs would take minutes. tests/workflow shows that
+Snakemake calls the same stages with the same arguments.
+"""
+
+import contextlib
+import functools
+import json
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from disticl.config.names import DEFAULT_ENCODER
+from disticl.config.plan import Plan
+from disticl.retrieval.encoder import Encoder
+from disticl.stages import aggregate, experiment, infer, report
+
+COMMANDS = ["find . -name bill", "grep -r parcel", "ls -l account", "cat fan.log"]
+
+
+def write(folder, **splits):
+    folder.mkdir(parents=True)
+    for name, rows in splits.items():
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.fixture(scope="session")
+def workspace(root, tmp_path_factory):
+    """The help desk's four topics play the classes. Amazon has two of them, and Yelp the others."""
+    folder = tmp_path_factory.mktemp("experiments")
+    source = {
+        split: [*map(json.loads, (root / f"examples/helpdesk/{split}.jsonl").open())]
+        for split in ("train", "test")
+    }
+    labellings = {
+        "subj": lambda n, topic: topic % 2,
+        "mr": lambda n, topic: topic // 2,
+        "agnews": lambda n, topic: topic,
+        "banking77": lambda n, topic: topic,
+        "sst5": lambda n, topic: topic if n % 7 else 4,
+        "yahoo": lambda n, topic: n % 10,
+        "amazon": lambda n, topic: n % 5 if topic < 2 else None,
+        "yelp": lambda n, topic: n % 5 if topic >= 2 else None,
+    }
+    for name, label in labellings.items():
+        splits = {
+            split: [
+                {"text": row["text"], "label": label(n, row["label"])}
+                for n, row in enumerate(rows)
+                if label(n, row["label"]) is not None
+            ]
+            for split, rows in source.items()
+        }
+        write(folder / "data" / name, **splits)
+    everything = source["train"] + source["test"]
+    write(folder / "data/symptom2disease", all=everything)
+    commands = [
+        {"text": row["text"], "target": f"{COMMANDS[row['label']]} {n // 8}"}
+        for n, row in enumerate(everything)
+    ]
+    write(folder / "data/nl2bash", all=commands)
+    Encoder(DEFAULT_ENCODER).embed([r["text"] for r in everything], folder / "results/store/cache")
+    return folder
+
+
+class Results:
+    def __init__(self, folder, plan):
+        self.store, self.folder, self.plan = folder, folder / plan.folder, plan
+        self.metrics = pd.read_csv(self.folder / "metrics.csv")
+        self.predictions = pd.read_parquet(self.folder / "predictions.parquet")
+
+    def of(self, experiment, **keys):
+        rows = self.metrics
+        for key, value in (keys | {"experiment": experiment}).items():
+            rows = rows[rows[key] == value]
+        assert len(rows)
+        return rows
+
+    def table(self, name):
+        return pd.read_csv(self.folder / f"tables/{name}.csv", dtype=str, keep_default_na=False)
+
+    def jobs(self, rule):
+        return [job for job in self.plan.jobs.values() if job.rule == rule]
+
+
+def paths(value):
+    return Path(value) if isinstance(value, str) else [*map(Path, value)]
+
+
+@pytest.fixture(scope="session")
+def run_study(root, workspace):
+    def run(config):
+        with contextlib.chdir(workspace), pytest.MonkeyPatch.context() as patch:
+            patch.setattr(infer, "open_llm", functools.cache(infer.open_llm))  # load weights once
+            plan = Plan(config | {"data_dir": "data"}, root / "examples")
+            for job in plan.pending():
+                inputs = {name: paths(value) for name, value in job.input_paths.items()}
+                stage = import_module(f"disticl.stages.{job.rule}")
+                stage.run(out=Path(job.path), **inputs, **job.settings, **job.places)
+            folder = Path(plan.folder)
+            for name in ("tables", "figures", "sections"):
+                (folder / name).mkdir(parents=True, exist_ok=True)
+            files = [
+                folder / name for name in ("metrics.csv", "predictions.parquet", "manifest.json")
+            ]
+            aggregate.run(*files, plan.runs, plan.resolved)
+            for section in plan.sections.values():
+                pictures = [Path(path) for path in section.figures if path.endswith(".png")]
+                experiment.run(
+                    Path(section.path),
+                    **section.settings,
+                    tables=paths(section.tables),
+                    figures=pictures,
+                )
+            sections = paths([section.path for section in plan.sections.values()])
+            report.run(
+                folder / "report.html", files[2], sections, paths(plan.tables + plan.figures)
+            )
+        return Results(workspace, plan)
+
+    return run

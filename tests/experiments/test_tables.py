@@ -1,0 +1,135 @@
+import csv
+import io
+from dataclasses import asdict
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from disticl.config.designs import Design
+from disticl.report import intervals
+from disticl.report.experiment import Experiment
+from disticl.report.folders import remove_outdated
+from disticl.report.formats import Cell, Table, as_csv, as_latex, as_markdown
+from disticl.report.page import render
+from disticl.report.views import accuracy, cost, paired, paper
+
+RIGHT = {  # of ten queries, for each seed
+    ("subj", "uniform"): [5, 5],
+    ("subj", "infinite"): [9, 9],
+    ("subj", "learned"): [7, 8],
+    ("mr", "uniform"): [6, 6],
+    ("mr", "infinite"): [7, 7],
+}
+FIXED = {"setting": "default", "encoder": "mini", "k": 4, "n_queries": 10, "unmatched": 0}
+FIXED |= {"order": "nearest_last", "partition_seed": 0, "examples_dropped": 0}
+FIXED |= {"setup_examples": 0, "setup_distances": 0, "precision": "fp32"}
+OPTIONS = {"max_train": None, "max_words": 50, "paraphrase": False}
+
+
+def experiment(**llms):
+    """Each LLM gets that many fewer right."""
+    runs = [
+        FIXED | {"llm": llm, "dataset": d, "method": m, "seed": s, "accuracy": (n - fewer) / 10}
+        for llm, fewer in llms.items()
+        for (d, m), counts in RIGHT.items()
+        for s, n in enumerate(counts)
+    ]
+    predictions = [
+        run
+        | {"query": query, "label": 1, "prediction": int(query < 10 * run["accuracy"] - 0.5)}
+        | {"recall": run["accuracy"] / 2, "received": 4 + query % 2}
+        for run in runs
+        for query in range(10)
+    ]
+    case = {"setting": "default", "task": {"target_column": None}, "options": OPTIONS}
+    cases = [case | {"dataset": d, "title": t} for d, t in (("subj", "Subj"), ("mr", "MR"))]
+    design = Design(paper="table_1", against={"method": "uniform"})
+    return Experiment(design, cases, pd.DataFrame(runs), pd.DataFrame(predictions))
+
+
+def texts(table):
+    return [[f"*{cell.text}" if cell.bold else cell.text for cell in row] for row in table.rows]
+
+
+def test_table_1_has_spreads_bold_and_cells_not_run():
+    table = accuracy.table(experiment(gpt=0))
+    assert table.header == ["Method", "Subj", "MR", "Average"]
+    assert texts(table) == [
+        ["Uniform-budget", "50.00 ± 0.00", "*60.00 ± 0.00", "*55.00"],
+        ["∞-budget", "90.00 ± 0.00", "70.00 ± 0.00", "80.00"],
+        ["Learned budget", "*75.00 ± 7.07", "not run", "not run"],
+    ]
+    for fact in ("Model: gpt.", "Encoder: mini.", "k: 4.", "Queries: 10.", "cut to 50 words"):
+        assert fact in " ".join(table.notes)
+
+
+def test_each_llm_has_its_own_best():
+    rows = texts(accuracy.table(experiment(gpt=0, small=3)))
+    assert rows[-1][:3] == ["small", "Learned budget", "*45.00 ± 7.07"]
+
+
+def test_costs_and_the_papers_figures():
+    assert texts(cost.table(experiment(gpt=0)))[-1] == ["Learned budget", "0.375 at 4.5", "not run"]
+    uniform = texts(paper.table(experiment(gpt=0)))[0]
+    assert uniform[1] == "not run (paper 32.94)"
+    assert uniform[-1] == "50.0 [23.7, 76.3] (paper 63.20)"
+
+
+def test_paired_differences_equal_scipys():
+    low, high = stats.ttest_rel(np.arange(10) < 9, 1.0 * (np.arange(10) < 5)).confidence_interval()
+    row = texts(paired.table(experiment(gpt=0)))[0]
+    assert row[:2] == ["∞-budget", f"*+40.0 [{100 * low:.1f}, {100 * high:.1f}]"]
+    assert row[2].startswith("+10.0 [-")
+
+
+def test_the_accuracys_interval_is_wilsons():
+    found = intervals.of_accuracy([np.arange(40) < 31])
+    expected = stats.binomtest(31, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx((100 * expected.low, 100 * expected.high))
+
+
+def test_the_interval_of_an_average_covers_the_truth():
+    rng = np.random.default_rng(0)
+    draws = [[rng.normal(1, 3, 20), rng.normal(3, 1, 200)] for _ in range(400)]
+    assert 0.92 < np.mean([i.low < 2 < i.high for i in map(intervals.of_mean, draws)]) < 0.98
+
+
+HOSTILE = Table(
+    "<i>t", ["=cmd()", "b"], [[Cell("a|<b>\n50% & \\x_ [y](z)"), Cell("1 ± 2", True)]], ["<script>"]
+)
+
+
+def test_text_stays_text_in_every_format():
+    assert next(csv.reader(io.StringIO(as_csv(HOSTILE))))[0] == "'=cmd()"
+    assert r"| a\|\<b\> 50% \& \\x\_ [y\](z) | **1 ± 2** |" in as_markdown(HOSTILE)
+    escaped = r"a\textbar{}\textless{}b\textgreater{} 50\% \& \textbackslash{}x\_ {[}y](z)"
+    assert escaped + r" & \textbf{1 $\pm$ 2} \\" in as_latex(HOSTILE)
+
+
+def test_text_stays_text_on_the_page(tmp_path):
+    class Page(HTMLParser):
+        tags, text = (), ""
+
+        def handle_starttag(self, tag, attrs):
+            self.tags += (tag,)
+
+        def handle_data(self, data):
+            self.text += data
+
+    views = [{"table": asdict(HOSTILE), "figure": None}]
+    section = {"name": "a", "title": "<u>", "about": "{{ 1 + 1 }}", "views": views}
+    page = Page()
+    page.feed(render([section], {"config": {"study": "</pre><s>"}, "llms": ["<q>"]}, tmp_path))
+    assert not {"i", "script", "u", "s", "q"} & set(page.tags)
+    assert all(text in page.text for text in ("a|<b>\n50%", "<script>", "{{ 1 + 1 }}", "<q>"))
+
+
+def test_only_outdated_tables_are_removed(tmp_path):
+    (folder := tmp_path / "tables").mkdir()
+    for name in ("main_cost.md", "old_cost.md", "notes.md", "old_cost.xlsx"):
+        (folder / name).touch()
+    remove_outdated(tmp_path, [folder / "main_cost.md"])
+    assert {p.name for p in folder.iterdir()} == {"main_cost.md", "notes.md", "old_cost.xlsx"}
