@@ -12,15 +12,15 @@ designs:
     datasets: [subj, mr, sst5, agnews]
     settings:
       budgets:
-        methods: [uniform, random, social_learning, label_rule, moments, joint, two_phase]
+        methods: [uniform, random, label_rule, moments, joint, two_phase]
         sweep: {budget: [0.5k, 0.75k, k, 1.25k, 1.5k, 2k]}
       buffers: {methods: [learned], sweep: {buffer: [0, 1, 2, 4]}}
-      fixed: {methods: [proxy_only, singleton, proxy_pool, infinite]}
+      fixed: {methods: [proxy_only, singleton, social_learning, proxy_pool, infinite]}
     show: [frontier, cost]
 
   carry_over:
     title: Data that the methods were not developed on
-    about: The constants of Moments and Joint were chosen on the frontier's data sets alone.
+    about: The constants of Moments and Joint were chosen on Subj, SST-5 and AG News.
     methods: [uniform, label_rule, moments, joint]
     k: 32
     max_words: 50

@@ -42,6 +42,21 @@ def test_config_yaml_holds_every_default(root):
         ({"llms": ["none"], "methods": ["zero_shot"]}, "zero_shot needs an LLM"),
         ({"designs": {"main": {"bufer": 1}}}, "designs.main: unknown key 'bufer'"),
         ({"designs": {"main": {"settings": [1]}}}, "designs.main.settings"),
+        ({"designs": {"main": {"k": 2, "tasks": {"helpdesk": {"k": 3}}}}}, "`k` has no effect"),
+        ({"designs": {"main": {"measures": ["recall"]}}}, "unless `show` lists sweep"),
+        (
+            {
+                "designs": {
+                    "main": {"sweep": {"max_test": [90, 100]}, "against": {"method": "random"}}
+                }
+            },
+            "the same `max_test`",
+        ),
+        (
+            {"experiments": ["delta_sweep"], "designs": {"delta_sweep": {"sweep": {"delta": [1]}}}},
+            "a `sweep` of their own",
+        ),
+        ({"tasks": {"helpdesk": {"prices": [2, 3], "spending_cap": 1}}}, "buys no example"),
         ({"mix": 2}, "a weight from 0 to 1"),
         ({"tasks": {"helpdesk": {"budget": "1.5"}}}, "a multiple of k such as 1.25k"),
         ({"tasks": {"helpdesk": {"spending_cap": 3}}}, "needs `prices`"),
@@ -108,3 +123,35 @@ def test_jobs_follow_the_content_of_the_data_not_its_place(make_plan, root, tmp_
     with (tmp_path / "b/agnews/test.jsonl").open("a") as file:
         file.write('{"text": "one more", "label": 0}\n')
     assert all("/download_model/" in path for path in jobs("a") & jobs("b"))
+
+
+def test_a_setting_wins_over_its_experiments_tasks(make_plan):
+    settings = {"small": {"k": 2}, "plain": {}, "swept": {"sweep": {"max_train": [30, None]}}}
+    design = {"tasks": {"helpdesk": {"k": 8}}, "settings": settings, "methods": ["uniform"]}
+    runs = make_plan(designs={"main": design}, seeds=[0]).runs
+    expected = [("small", 2), ("plain", 8), ("max_train=30", 8), ("max_train=None", 8)]
+    assert [(run["setting"], run["k"]) for run in runs] == expected
+
+
+def test_settings_that_sweep_one_key_keep_their_names(make_plan):
+    design = {"sweep": {"k": [2]}, "settings": {"a": {"partition": "iid"}, "b": {}}}
+    assert {run["setting"] for run in make_plan(designs={"main": design}).runs} == {
+        "a, k=2",
+        "b, k=2",
+    }
+
+
+@pytest.mark.parametrize(
+    ("given", "mix"), [("true", True), ("False", False), ("0.5", 0.5), (1, 1.0)]
+)
+def test_mix_as_the_command_line_passes_it(given, mix):
+    assert repr(Study(mix=given).mix) == repr(mix)
+
+
+def test_a_paraphraser_can_be_skipped_and_so_can_an_llm_that_is_not_run(make_plan, root):
+    study = yaml.safe_load((root / "studies/paper.yaml").read_text())
+    study |= {"experiments": ["main", "paraphrased"]}
+    plan = make_plan(**study, skip_llms=["google/gemma-2b-it", "gpt-3.5-turbo"])
+    section = plan.sections["paraphrased"]
+    assert (plan.paths("paraphrase"), section.runs, len(section.skipped)) == ([], [], 3 * 8 * 3)
+    assert section.views == ["paper", "paired"]

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from disticl.data import partitions
+from disticl.data.combining import merge, require_same_names
+from disticl.data.dataset import Dataset
 from disticl.data.splits import proxy_rows, query_rows
 from disticl.errors import DisticlError
 
@@ -66,3 +68,13 @@ def test_queries_are_stratified_and_proxy_sets_differ_by_seed():
     assert abs(labels[queries].sum() - 50) <= 1
     assert (queries == query_rows(labels, 100, None)[:200]).all()
     assert set(proxy_rows(labels, 500, 0)) != set(proxy_rows(labels, 500, 1))
+
+
+def test_data_sets_merge_only_if_their_classes_agree():
+    def data(*classes):
+        return Dataset(np.array(list("abcd"), object), np.array([0, 1, 0, 1]), 2, classes)
+
+    require_same_names(parts := [data("Low", "high"), data("low", "high")])
+    assert merge(parts).owners.tolist() == [0, 0, 1, 1]
+    with pytest.raises(DisticlError, match="cannot combine the classes"):
+        require_same_names([data("billing", "delivery"), data("delivery", "hardware")])

@@ -9,9 +9,10 @@ from disticl.clients.network import Ledger
 from disticl.clients.summary import load_summaries, save_summaries, summarise
 from disticl.clients.tariff import Tariff
 from disticl.config.names import METHODS
-from disticl.methods.base import get_method, load_allocator
+from disticl.methods.base import get_method
 from disticl.methods.joint_allocator import train_joint
 from disticl.methods.oracle_budgets import oracle_budgets
+from disticl.methods.trained import load_allocator
 from tests.methods.worlds import World, rows
 
 
@@ -110,3 +111,17 @@ def test_summaries_are_bounded_and_hide_small_groups(tmp_path, size):
     assert summary.bytes < 16 * (25 * 64 * 4 + 30)
     save_summaries(tmp_path / "s", [summary])
     np.testing.assert_equal(asdict(load_summaries(tmp_path / "s")[0][0]), asdict(summary))
+
+
+def test_copies_of_one_example_do_not_hide_another():
+    vectors = np.eye(4, dtype=np.float32)[[0] * 30 + [1]]
+    assert not summarise(vectors, np.zeros(31, int), 20).groups
+
+
+def test_two_phase_fills_a_cap_from_the_cheap_client_among_many():
+    points = np.random.default_rng(0).normal(size=(410, 4)).astype(np.float32)
+    world = World(points[:400], np.arange(400) % 20, points[400:], 20, 8)
+    context = world.context()
+    context.network.tariff = Tariff.of(20, [1] + [10] * 19, 8)
+    chosen = get_method("two_phase")(context, world.queries).chosen
+    assert rows(chosen) == [world.top(query, 8, world.held(0)) for query in world.queries]

@@ -64,6 +64,28 @@ def test_nonsense_is_named_and_not_quoted(connect, relay, urls, changes):
     assert "confidential" not in repr(answer)
 
 
+@pytest.mark.parametrize(
+    "changes", [{"count": 10**9}, {"axes": "AAAA"}, {"rows": 1}, {"rest": -1.0}]
+)
+def test_a_malformed_summary_is_named_and_its_budget_goes_to_the_rest(
+    connect, relay, urls, changes
+):
+    def spoil(path, reply):
+        return (
+            reply | {"clusters": [reply["clusters"][0] | changes]} if path == "/summary" else reply
+        )
+
+    bad = relay(spoil)
+    answer = connect([bad, urls[1]]).ask("My parcel is late", method="moments")
+    assert (answer.unreachable, answer.examples_sent) == ([bad], {bad: 0, urls[1]: 8})
+
+
+def test_a_lost_reply_does_not_spend_the_cap_twice(connect, relay, urls):
+    lossy = relay(lambda path, reply: None if path == "/examples" else reply)
+    asking = {"method": "singleton", "prices": [1, 1], "spending_cap": 4}
+    assert connect([lossy, urls[1]]).ask("Hello", **asking).examples_sent[urls[1]] == 0
+
+
 def test_a_slow_site_is_left_and_its_queries_go_to_the_rest(connect, relay, urls):
     released = threading.Event()
 

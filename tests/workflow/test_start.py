@@ -19,6 +19,15 @@ def test_the_papers_study_builds_its_dag_without_a_download(new_workflow, root):
     assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 56)
 
 
+def test_a_target_needs_no_other_experiments_key(new_workflow):
+    served = {"name": "a", "endpoint": "http://127.0.0.1:1", "api_key_env": "NO_SUCH"}
+    designs = {"served": {"llms": [served]}, "sizes": {"show": ["statistics"], "proxy_size": 999}}
+    workflow = new_workflow()
+    workflow.run({"experiments": list(designs), "designs": designs}, "sizes", env=OFFLINE)
+    table = (workflow.folder / "results/quick/tables/sizes_statistics.csv").read_text()
+    assert "Help desk,280,120,4," in table
+
+
 @pytest.mark.parametrize("name", ["retrieval", "cpu"])
 def test_the_other_studies_are_valid(make_plan, root, name):
     plan = make_plan(**yaml.safe_load((root / f"studies/{name}.yaml").read_text()))

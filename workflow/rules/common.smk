@@ -41,7 +41,7 @@ def preflight():
     from disticl.stages.preflight import check
 
     with one_line_errors():
-        check(plan)
+        check(plan, {str(path) for job in workflow.dag.jobs for path in job.output})
 
 
 def job_of(stage, wildcards):

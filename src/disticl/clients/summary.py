@@ -1,13 +1,14 @@
 """What a client publishes once about its data: class counts, and moments of its embeddings."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import faiss
 import numpy as np
 
-from disticl.arrays import Floats, Ints
+from disticl.arrays import Doubles, Floats, Ints
 from disticl.storage import Notes, read_arrays, write_arrays
 
 MOST_GROUPS, MOST_DIRECTIONS = 16, 24  # bound a summary, however many examples there are
@@ -29,9 +30,9 @@ class Group:
     slope: float
     noise: float  # the variance of |x|²/2 about that line
 
-    def closeness(self, queries: Floats) -> tuple[Floats, Floats]:
+    def closeness(self, queries: Doubles) -> tuple[Doubles, Doubles]:
         """For each query, the mean and variance of q·x - |x|²/2 over the members."""
-        mean, directions = self.axes[0], self.axes[1:]
+        mean, directions = self.axes[0].astype(float), self.axes[1:].astype(float)
         shifted = queries - self.slope * mean
         variance = ((shifted @ directions.T) ** 2).sum(1) + self.rest * (shifted**2).sum(1)
         return queries @ mean - self.height, variance + self.noise
@@ -49,13 +50,21 @@ class Summary:
 
 
 def summarise(vectors: Floats, labels: Ints, min_group: int) -> Summary:
-    """No group and no class with fewer than `min_group` members is described."""
+    """No group and no class with fewer than `min_group` members is described.
+
+    Copies of a vector are one member, since they would hide nothing from each other.
+    """
     classes = zip(*np.unique(labels, return_counts=True), strict=True)
     counts = {int(label): int(count) for label, count in classes if count >= min_group}
-    if len(vectors) < min_group:
+    copies = Counter(vector.tobytes() for vector in vectors)
+    if len(copies) < min_group:
         return Summary(len(vectors))
-    members = _cluster(vectors, min_group)
-    groups = [_describe(vectors[members == number]) for number in np.unique(members)]
+    distinct = np.frombuffer(b"".join(copies), np.float32).reshape(len(copies), -1)
+    members, rows = _cluster(distinct, min_group), np.array(list(copies.values()))
+    groups = [
+        replace(_describe(distinct[members == number]), count=int(rows[members == number].sum()))
+        for number in np.unique(members)
+    ]
     return Summary(len(vectors), groups, counts)
 
 

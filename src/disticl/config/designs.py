@@ -15,7 +15,7 @@ from disticl.config.validation import validate
 from disticl.errors import DisticlError, unknown
 
 Changes = dict[str, Any]
-Sweep = dict[str, Annotated[list[int | float | str | bool], Field(min_length=1)]]
+Sweep = dict[str, Annotated[list[Any], Field(min_length=1)]]
 Measure = Literal["accuracy", "recall", "examples_sent", "distances_sent", "rounds", "spent"]
 
 
@@ -67,30 +67,46 @@ class Design(Model):
 @dataclass(frozen=True)
 class Setting:
     name: str
-    changes: Changes
-    point: Changes  # the swept keys' values
+    layers: list[Changes]  # the experiment's changes, the setting's, and the sweep's; later wins
+    point: Changes  # the swept keys' values, and the line that they lie on if there are several
 
 
-def read_design(name: str, entry: Changes) -> tuple[Design, list[Setting]]:
-    where = f"designs.{name}"
+def read_design(name: str, own_keys: Changes) -> tuple[Design, list[Setting]]:
+    """`own_keys` are the study's, which replace those of a built-in experiment of that name."""
+    where, entry = f"designs.{name}", builtin_designs().get(name, {}) | own_keys
     design = validate(Design, {k: v for k, v in entry.items() if k in Design.model_fields}, where)
     for view in design.show:
         if view not in VIEWS:
             raise DisticlError(f"{where}.show: {unknown('table or figure', view, VIEWS)}")
+    for key, view in {"against": "paired", "paper": "paper", "measures": "sweep"}.items():
+        if key in own_keys and view not in design.show:
+            raise DisticlError(f"{where}: `{key}` has no effect unless `show` lists {view}")
     shared = {key: value for key, value in entry.items() if key not in Design.model_fields}
-    settings = []
-    for label, own in design.settings.items():
-        sweep = validate(Design, {"sweep": own.get("sweep", design.sweep)}, where).sweep
-        changes = shared | {key: value for key, value in own.items() if key != "sweep"}
-        for values in product(*sweep.values()):
-            point = dict(zip(sweep, values, strict=True))
-            swept = ", ".join(f"{key}={value}" for key, value in point.items())
-            settings.append(Setting(swept or label, changes | point, point))
+    settings = _settings(design, shared | {"tasks": design.tasks}, where)
     if len({setting.name for setting in settings}) < len(settings):
-        raise DisticlError(f"{where}: two settings sweep the same values; keep `sweep` in one")
+        raise DisticlError(f"{where}: two settings, or two values of a sweep, are the same")
     if "sweep" in design.show and not any(setting.point for setting in settings):
         raise DisticlError(f"{where}: to show a sweep, give `sweep` a key and its values")
     return design, settings
+
+
+def _settings(design: Design, shared: Changes, where: str) -> list[Setting]:
+    if design.sweep and any("sweep" in own for own in design.settings.values()):
+        raise DisticlError(f"{where}: its settings have a `sweep` of their own; change `settings`")
+    sweeps = {
+        label: validate(Design, {"sweep": own.get("sweep", design.sweep)}, where).sweep
+        for label, own in design.settings.items()
+    }
+    settings = []
+    for label, sweep in sweeps.items():
+        own = {key: value for key, value in design.settings[label].items() if key != "sweep"}
+        rivals = sum(bool(sweep.keys() & other.keys()) for other in sweeps.values()) > 1
+        for values in product(*sweep.values()):
+            point = dict(zip(sweep, values, strict=True))
+            parts = [label] * (rivals or not point) + [f"{k}={v}" for k, v in point.items()]
+            line = {"setting": label} if rivals else {}
+            settings.append(Setting(", ".join(parts), [shared, own, point], point | line))
+    return settings
 
 
 @cache

@@ -120,6 +120,7 @@ dirichlet:
 
 one_class_proxy:
   title: A proxy set of one class (Table 15)
+  about: Only one class of the proxy pool is drawn from, so that proxy set is a quarter smaller too.
   datasets: [subj]
   settings:
     default: {}

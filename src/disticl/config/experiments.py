@@ -32,14 +32,13 @@ def expand(study: Study) -> tuple[dict[str, Design], list[Case]]:
         known = tasks[name].model_dump() if name in tasks else {}
         tasks[name] = validate(Task, known | changes, f"tasks.{name}")
         _refuse_idle_keys(tasks[name], changes, f"tasks.{name}")
-    entries = dict(builtin_designs())
-    entries |= {name: entries.get(name, {}) | entry for name, entry in study.designs.items()}
+    entries = builtin_designs() | study.designs
     designs, cases = {}, []
     for name in study.experiments:
         if name not in entries:
             raise DisticlError(unknown("experiment", name, entries))
-        designs[name], settings = read_design(name, entries[name])
-        own = [case for s in settings for case in _cases(study, tasks, name, designs[name], s)]
+        designs[name], settings = read_design(name, study.designs.get(name, {}))
+        own = [case for s in settings for case in _cases(study, tasks, name, s)]
         cases += own if any(VIEWS[view].needs != "nothing" for view in designs[name].show) else []
     _refuse_idle_settings(study, tasks, cases)
     return designs, cases
@@ -72,11 +71,12 @@ def _refuse_idle_keys(task: Task, changes: Mapping[str, Any], where: str) -> Non
         raise DisticlError(f"{where}: `test_share` has no effect, since there is a test set")
 
 
-def _cases(
-    study: Study, tasks: dict[str, Task], experiment: str, design: Design, setting: Setting
-) -> list[Case]:
-    where, changes = f"designs.{experiment}", dict(setting.changes)
-    per_task = [design.tasks, validate(Design, {"tasks": changes.pop("tasks", {})}, where).tasks]
+def _cases(study: Study, tasks: dict[str, Task], experiment: str, setting: Setting) -> list[Case]:
+    where = f"designs.{experiment}"
+    changes = {k: v for layer in setting.layers for k, v in layer.items() if k != "tasks"}
+    per_task = [
+        validate(Design, {"tasks": layer.get("tasks", {})}, where).tasks for layer in setting.layers
+    ]
     keys = [*Options.model_fields, *Task.model_fields]
     for key in changes:
         if key not in keys:
@@ -92,11 +92,16 @@ def _cases(
 
     for name in [name for entry in per_task for name in entry]:
         known(name)
+    for layer, entry in zip(setting.layers, per_task, strict=True):
+        for key in layer:
+            if all(key in entry.get(dataset, {}) for dataset in options.datasets):
+                raise DisticlError(f"{where}: `{key}` has no effect, since `tasks` sets it for all")
     cases = []
     for dataset in options.datasets:
-        own = {key: value for key, value in changes.items() if key in Task.model_fields}
-        own |= per_task[0].get(dataset, {}) | per_task[1].get(dataset, {})
-        own |= {key: value for key, value in setting.point.items() if key in Task.model_fields}
+        own: Changes = {}
+        for layer, entry in zip(setting.layers, per_task, strict=True):
+            own |= {key: value for key, value in layer.items() if key in Task.model_fields}
+            own |= entry.get(dataset, {})
         task = validate(Task, known(dataset).model_dump() | own, where)
         _refuse_idle_keys(task, own, where)
         _check_generation(dataset, task, options)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from disticl.config.designs import VIEWS, Design
-from disticl.config.experiments import expand
+from disticl.config.experiments import Case, expand
 from disticl.config.graph import CaseGraph
 from disticl.config.jobs import STAGES, Job
 from disticl.config.llms import LLM
-from disticl.config.names import NO_LLM, PAPER_TASKS
+from disticl.config.names import NO_LLM
 from disticl.config.sections import Record, Section
 from disticl.config.sources import Source, locate
 from disticl.config.study import Study
@@ -46,10 +46,8 @@ class Plan:
             self._add_case(CaseGraph(study, case, find, largest_proxy))
         for section in self.sections.values():
             self._finish(section)
-        llms = dict.fromkeys(llm.name for case in cases for llm in case.options.llms)
-        for name in study.skip_llms:
-            if name not in llms:
-                raise DisticlError(f"skip_llms: {unknown('LLM', name, llms)}")
+        if study.skip_llms:
+            _check_skipped(study)
         if not self.jobs:
             cause = "skip_llms leaves" if study.skip_llms else "the experiments have"
             raise DisticlError(f"{cause} nothing to run")
@@ -60,11 +58,16 @@ class Plan:
         views = [view for view in design.show if self.study.quote_data or not VIEWS[view].quotes]
         return Section(name, self.folder, design, views)
 
+    def _skips(self, case: Case) -> bool:
+        return case.options.paraphrase and case.options.paraphraser.name in self.study.skip_llms
+
     def _add_case(self, graph: CaseGraph) -> None:
         case, seed = graph.case, graph.case.options.seeds[0]
         section = self.sections[case.experiment]
         needs = {VIEWS[view].needs for view in section.views}
         files = {"dataset": graph.dataset} if needs - {"runs", "nothing"} else {}
+        if self._skips(case):  # there are no texts to show
+            needs, files = needs & {"runs"}, {}
         if "paraphrases" in needs and case.options.paraphrase:
             files["original"] = graph.original
         if "clients" in needs:
@@ -93,7 +96,10 @@ class Plan:
 
     def _add_runs(self, section: Section, graph: CaseGraph, llm: LLM, method: str) -> None:
         case, answers, retrieved = graph.case, graph.answers(method, llm), graph.retrieve(method)
-        skip, mixed = llm.name in self.study.skip_llms, graph.mixes(method, llm)
+        skip, mixed = (
+            llm.name in self.study.skip_llms or self._skips(case),
+            graph.mixes(method, llm),
+        )
         if not skip:
             self._use(section, retrieved, *answers)
         (section.skipped if skip else section.runs).extend(
@@ -130,18 +136,13 @@ class Plan:
 
     def _finish(self, section: Section) -> None:
         """Leave out a built-in table that this study cannot fill, and refuse one asked for."""
-        design, runs = section.design, section.runs + section.skipped
-        references = [r for r in runs if r.items() >= design.against.items()]
-        lacking = {
-            "paper": not (design.paper and any(run["dataset"] in PAPER_TASKS for run in runs)),
-            "paired": not (design.against and 0 < len(references) < len(runs)),
-            "rewording": not any("original" in case["files"] for case in section.cases),
-        }
-        lacking["pairs"] = lacking["rewording"]
         asked = self.study.designs.get(section.name, {})
-        for view in [view for view in section.views if lacking.get(view)]:
-            if "show" in asked or (view == "paired" and "against" in asked):
-                raise DisticlError(f"designs.{section.name}: `{view}` needs {_WANTS[view]}")
+        skipping = any(
+            self._skips(g.case) for g in self.graphs if g.case.experiment == section.name
+        )
+        for view, want in section.lacking().items():
+            if not skipping and ("show" in asked or (view == "paired" and "against" in asked)):
+                raise DisticlError(f"designs.{section.name}: `{view}` needs {want}")
             section.views.remove(view)
         if any(VIEWS[view].needs == "nothing" for view in section.views):
             section.cases = section.cases or self._cases
@@ -175,9 +176,13 @@ class Plan:
         }
 
 
-_WANTS = {
-    "paper": "the key `paper`, and one of the paper's data sets",
-    "paired": "`against` to name the method, setting or LLM of some runs but not all",
-    "rewording": "`paraphrase: true`",
-    "pairs": "`paraphrase: true`",
-}
+def _check_skipped(study: Study) -> None:
+    """Against all experiments that the study defines, so one list serves whichever are run."""
+    names = tuple(dict.fromkeys([*study.experiments, *study.designs]))
+    options = [case.options for case in expand(study.model_copy(update={"experiments": names}))[1]]
+    llms = dict.fromkeys(
+        llm.name for own in [study, *options] for llm in (*own.llms, own.paraphraser)
+    )
+    for name in study.skip_llms:
+        if name not in llms:
+            raise DisticlError(f"skip_llms: {unknown('LLM', name, llms)}")

@@ -1,22 +1,20 @@
 """Every setting of a study, with its default. config.yaml repeats the defaults with comments."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from disticl.config.llms import LLM
 from disticl.config.names import DEFAULT_ENCODER, PAPER_METHODS, OracleMode, Order, Precision, Rule
-from disticl.config.tasks import Model, Natural, Positive
+from disticl.config.tasks import Model, Natural, Positive, null
 
 T = TypeVar("T")
 
 
-def _null(value: object) -> object:
-    """`--config key=null` arrives as a string."""
-    return None if value in ("null", "None") else value
-
-
 def _listed(value: object) -> object:
+    if null(value) is None:
+        return []
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -46,14 +44,19 @@ def _partition_seed(value: object) -> object:
     return value
 
 
-def _mix(value: object) -> object:
-    if isinstance(value, bool) or (isinstance(value, int | float) and 0 <= value <= 1):
-        return value if isinstance(value, bool) else float(value)
+def _mix(value: object) -> bool | float:
+    """`--config` passes strings."""
+    text = str(value).lower()
+    if text in ("true", "false"):
+        return text == "true"
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
     raise ValueError("expected false, true to choose the vote's weight, or a weight from 0 to 1")
 
 
 Name = Annotated[str, AfterValidator(_plain)]
-Limit = Annotated[Positive | None, BeforeValidator(_null)]
+Limit = Annotated[Positive | None, BeforeValidator(null)]
 Choice = Annotated[tuple[T, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
 
 
@@ -83,7 +86,7 @@ class Options(Model):
 
 class Study(Options):
     study: Annotated[Name, AfterValidator(_not_reserved)] = "quick"
-    data_dir: Annotated[str | None, BeforeValidator(_null)] = None
+    data_dir: Annotated[str | None, BeforeValidator(null)] = None
     experiments: Choice[str] = ("main",)
     quote_data: bool = True
     cache_dir: str = "results/store/cache"

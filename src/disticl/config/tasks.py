@@ -6,9 +6,14 @@ from importlib.resources import files
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from disticl.config.names import MIN_GROUP, Partition
+
+
+def null(value: object) -> object:
+    """`--config key=null` arrives as a string."""
+    return None if value in ("null", "None") else value
 
 
 def _no_boolean(value: object) -> object:
@@ -121,6 +126,11 @@ class Task(Prompt):
             return values | {"file_labels": list(labels), "labels": list(labels.values())}
         return values
 
+    @field_validator("max_test", "max_per_word", "spending_cap", "proxy_class", mode="before")
+    @classmethod
+    def _null(cls, value: object) -> object:
+        return null(value)
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.train and self.client_files:
@@ -139,6 +149,8 @@ class Task(Prompt):
     def _check_combination(self) -> Self:
         if self.spending_cap is not None and not self.prices:
             raise ValueError("`spending_cap` needs `prices`, one for each client")
+        if self.spending_cap is not None and self.spending_cap < min(self.prices):
+            raise ValueError("`spending_cap` is below the lowest price, and so buys no example")
         if self.proxy_from and self.proxy_class is not None:
             raise ValueError("give `proxy_from` or `proxy_class`, not both")
         if not self.target_column:

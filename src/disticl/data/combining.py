@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from disticl.data.dataset import Dataset
+from disticl.data.labels import label_key
 from disticl.data.splits import pool_rows, stratified_order
 from disticl.errors import DisticlError
 
@@ -47,3 +48,13 @@ def _require_same_classes(parts: Sequence[Dataset], key: str) -> None:
     if len(set(counts)) > 1 or any(part.generation for part in parts):
         found = " and ".join(map(str, counts))
         raise DisticlError(f"{key}: the data sets must have the same classes, and have {found}")
+
+
+def require_same_names(parts: Sequence[Dataset]) -> None:
+    """Classes are combined by their numbers, which only their names can vouch for."""
+    if len({tuple(map(label_key, part.classes)) for part in parts}) > 1:
+        found = " and ".join(str(list(part.classes[:10]))[:200] for part in parts)
+        raise DisticlError(
+            f"cannot combine the classes {found}; if they mean the same, give the tasks the same "
+            "`labels`"
+        )

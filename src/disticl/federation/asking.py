@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from disticl.arrays import Floats
 from disticl.config.names import METHODS
@@ -19,10 +20,13 @@ class Asking:
     classes: Classes
 
     def answer(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
-        """A query whose whole budget fell on sites that failed is put to the others."""
+        """A query whose whole budget fell on sites that failed is put to the others.
+
+        Not under a spending cap, though: a site may have billed the reply that was lost.
+        """
         answers = self._once(method, texts, vectors)
-        failed = 0
-        while METHODS[method].clients and failed < len(self.network.failures):
+        failed, may_retry = 0, METHODS[method].clients and self.network.tariff.cap == inf
+        while may_retry and failed < len(self.network.failures):
             failed = len(self.network.failures)
             bare = [n for n, answer in enumerate(answers) if not answer.examples]
             again = self._once("two_phase", [texts[n] for n in bare], vectors[bare]) if bare else []

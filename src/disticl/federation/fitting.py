@@ -12,8 +12,8 @@ from disticl.errors import DisticlError
 from disticl.federation.live_network import LiveNetwork
 from disticl.federation.members import Member
 from disticl.methods.allocator import Allocator
-from disticl.methods.base import load_allocator
 from disticl.methods.joint_allocator import JointAllocator, train_joint
+from disticl.methods.trained import load_allocator
 from disticl.methods.two_phase import winners
 from disticl.progress import batches
 from disticl.retrieval.encoder import Encoder
@@ -65,17 +65,21 @@ def _require_all(network: LiveNetwork) -> None:
         raise DisticlError(f"training needs every site. {network.report}")
 
 
-def method_of(path: Path) -> str:
-    """The method that an allocator was trained for."""
+def open_allocator(path: Path) -> tuple[str, Allocator | JointAllocator]:
+    """The allocator, after the method that it was trained for."""
     if not path.is_file():
         raise DisticlError(f"allocator not found: {path}")
-    return "learned" if isinstance(load_allocator(path), Allocator) else "joint"
-
-
-def matching_allocator(
-    path: Path, members: Sequence[Member], encoder: Encoder, k: int
-) -> Allocator | JointAllocator:
     allocator = load_allocator(path)
+    return "learned" if isinstance(allocator, Allocator) else "joint", allocator
+
+
+def check_allocator(
+    allocator: Allocator | JointAllocator,
+    path: Path,
+    members: Sequence[Member],
+    encoder: Encoder,
+    k: int,
+) -> None:
     facts = allocator.made_for
     if not facts:
         raise DisticlError(
@@ -90,4 +94,3 @@ def matching_allocator(
         for member, name in zip(members, facts["sites"], strict=False)
     ):
         raise DisticlError(f"{path} was trained for these sites, in this order: {facts['sites']}")
-    return allocator

@@ -72,6 +72,9 @@ class Member:
             sent = self.site.published
             if not self._numbers.keys() >= sent.label_counts.keys():
                 raise SiteError("it sent a label that it had not announced")
+            described = sum(c.count for c in sent.clusters), sum(sent.label_counts.values())
+            if max(described) > sent.size:
+                raise SiteError("its summary is malformed")
             counts = {self._numbers[label]: count for label, count in sent.label_counts.items()}
             self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
         return self._summary

@@ -15,7 +15,7 @@ from disticl.config.tasks import Prompt, Task
 from disticl.config.validation import validate
 from disticl.errors import DisticlError, unknown
 from disticl.federation.asking import Asking
-from disticl.federation.fitting import fit_allocator, matching_allocator, method_of
+from disticl.federation.fitting import check_allocator, fit_allocator, open_allocator
 from disticl.federation.live_network import LiveNetwork
 from disticl.federation.members import Classes, Member
 from disticl.federation.reading import Answer, Reader
@@ -111,14 +111,14 @@ class Federation:
         _check_texts(texts)
         limits = {"budget": budget, "prices": prices, "spending_cap": spending_cap}
         task = validate(Task, {"k": k, "buffer": buffer} | limits)
-        method = method or (method_of(Path(allocator)) if allocator else "two_phase")
-        self._check_method(method, allocator, seed)
+        trained_for, trained = open_allocator(Path(allocator)) if allocator else (None, None)
+        method = method or trained_for or "two_phase"
+        self._check_method(method, trained_for, seed)
         network = self._connect(Tariff.of(len(self._members), task.prices, task.spending_cap))
-        trained = allocator and matching_allocator(Path(allocator), self._members, self._encoder, k)
+        if allocator and trained:
+            check_allocator(trained, Path(allocator), self._members, self._encoder, k)
         rng = np.random.default_rng(seed)
-        context = Context(
-            network, k, rng, self._proxy, trained or None, buffer, (), task.total_budget
-        )
+        context = Context(network, k, rng, self._proxy, trained, buffer, (), task.total_budget)
         asking = Asking(network, context, self._reader, self._classes)
         for part in batches("asking", len(texts), "texts", network.batch_size):
             vectors = self._encoder.embed(texts[part])
@@ -182,16 +182,18 @@ class Federation:
             raise DisticlError("no site that answered has any examples")
         return network
 
-    def _check_method(self, method: str, allocator: File | None, seed: int) -> None:
+    def _check_method(self, method: str, trained_for: str | None, seed: int) -> None:
         if method not in METHODS:
             raise DisticlError(unknown("method", method, METHODS))
         info = METHODS[method]
         if info.pool:
             raise DisticlError(f"{method} would keep the sites' examples; it is for studies only")
-        if info.allocator and not allocator:
+        if info.allocator and not trained_for:
             raise DisticlError(f"{method} needs an allocator; train one with `disticl fit`")
-        if allocator and (its := method_of(Path(allocator))) != method:
-            raise DisticlError(f"{method} cannot use this allocator; choose the method `{its}`")
+        if trained_for not in (None, method):
+            raise DisticlError(
+                f"{method} cannot use this allocator; choose the method `{trained_for}`"
+            )
         if info.proxy and not self._proxy:
             raise DisticlError(f"{method} needs a proxy file of the server's own examples")
         if not (info.clients or info.proxy or self._reader.llm):

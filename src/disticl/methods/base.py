@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,6 @@ from disticl.clients.base import Client, Examples
 from disticl.clients.network import Network
 from disticl.clients.summary import Summary
 from disticl.methods.allocator import Allocator
-from disticl.storage import format_of
 
 if TYPE_CHECKING:
     from disticl.methods.joint_allocator import JointAllocator
@@ -52,14 +50,6 @@ Method = Callable[[Context, Floats], Gathered]
 def get_method(name: str) -> Method:
     method: Method = import_module(f"disticl.methods.{name}").gather
     return method
-
-
-def load_allocator(path: Path) -> "Allocator | JointAllocator":
-    if format_of(path) != "joint":
-        return Allocator.load(path)
-    from disticl.methods.joint_allocator import JointAllocator  # it imports this module
-
-    return JointAllocator.load(path)
 
 
 def fetch_nearest(context: Context, queries: Floats, budgets: Ints | int) -> Gathered:

@@ -29,7 +29,8 @@ class Closeness:
         owners = np.repeat(np.arange(len(summaries)), [len(s.groups) for s in summaries])
         self._owners = owners[:, None] == np.arange(len(summaries))
         self._counts = np.array([group.count for group in groups])
-        moments = np.array([group.closeness(queries) for group in groups], float)
+        points = queries.astype(float)
+        moments = np.array([group.closeness(points) for group in groups], float)
         self._means, variances = moments.reshape(len(groups), 2, len(queries)).transpose(1, 2, 0)
         self._deviations = np.sqrt(variances + 1e-12)
 

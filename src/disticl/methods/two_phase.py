@@ -24,7 +24,9 @@ def winners(network: Network, queries: Floats, k: int) -> Ints:
     among all those known can hold at most k - p more winners, and only such a client is asked
     again, for four times as many. The result is exact after at most log₄ k further rounds.
     """
-    first = k if len(network) <= _FEW_CLIENTS else -(-k // len(network))
+    # Where the cap may rule winners out, cheaper examples from beyond the top k take their place.
+    capped = k * network.tariff.prices.max() > network.tariff.cap
+    first = k if capped or len(network) <= _FEW_CLIENTS else -(-k // len(network))
     asked = np.full((len(queries), len(network)), first)
     known = Examples.blank(len(queries))
     senders = np.zeros(known.ids.shape, np.int64)

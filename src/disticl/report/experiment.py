@@ -44,6 +44,11 @@ class Experiment:
         return {case["dataset"]: case["title"] for case in self.cases}
 
     @cached_property
+    def written(self) -> list[str]:
+        """The data sets whose answers are generated."""
+        return list(dict.fromkeys(c["dataset"] for c in self.cases if c["task"]["target_column"]))
+
+    @cached_property
     def arms(self) -> list[Arm]:
         return list(dict.fromkeys(map(Arm._make, self.metrics[list(Arm._fields)].to_numpy())))
 

@@ -16,7 +16,9 @@ def listed(values: Iterable[object]) -> str:
 
 def per_dataset(metrics: pd.DataFrame, titles: Mapping[str, str], column: str) -> str:
     values = {
-        titles[str(name)]: " or ".join(f"{value:,.0f}" for value in group.unique())
+        titles[str(name)]: " to ".join(
+            dict.fromkeys(f"{n:,.0f}" for n in group.agg(["min", "max"]))
+        )
         for name, group in metrics.groupby("dataset", sort=False)[column]
     }
     if len(set(values.values())) == 1:

@@ -28,13 +28,14 @@ _GPU_RATE = 50e12  # FLOP/s; an assumption, since a login node has no GPU to tim
 
 
 def estimate(plan: Plan) -> Table:
-    datasets, pending = check_data(plan), {job.path: job for job in plan.pending()}
+    datasets, pending = check_data(plan, plan.jobs), {job.path: job for job in plan.pending()}
     jobs = Counter(job.rule for job in pending.values())
     work: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for graph in plan.graphs:
+    for graph in (graph for graph in plan.graphs if graph.original.path in datasets):
         data, options = datasets[graph.original.path], graph.case.options
         length = sum(map(len, data.texts)) / len(data.texts) / _CHARACTERS_PER_TOKEN
-        queries = len(query_rows(data.test_strata, **graph.queries))
+        asks = options.paraphrase or plan.sections[graph.case.experiment].runs
+        queries = len(query_rows(data.test_strata, **graph.queries)) if asks else 0
         if options.paraphrase and pending.pop(graph.dataset.path, None) is not None:
             texts = data.n_train + queries
             work["paraphrase", options.paraphraser.name] += texts, 2 * texts * length

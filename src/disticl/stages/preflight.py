@@ -1,6 +1,7 @@
 """Find, before the first job, the faults that only the data or the hub can show."""
 
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from disticl.clients.tariff import Tariff
@@ -9,7 +10,7 @@ from disticl.config.jobs import Job
 from disticl.config.llms import LLM
 from disticl.config.plan import Plan
 from disticl.config.sources import Source
-from disticl.data.combining import merge, swap_proxy
+from disticl.data.combining import merge, require_same_names, swap_proxy
 from disticl.data.dataset import Dataset
 from disticl.data.hub import fetch_model, model_config
 from disticl.data.loading import load_dataset
@@ -21,20 +22,28 @@ from disticl.stages.download_model import pinned_revision
 _SKIP = "; to run the rest without it, list it under `skip_llms`"
 
 
-def check(plan: Plan) -> None:
-    check_endpoints(plan)
-    check_data(plan)
-    check_models(plan)
+def check(plan: Plan, wanted: Collection[str]) -> None:
+    """`wanted` are the files behind this run's targets. Other experiments need not be ready."""
+    pending = [job for job in plan.pending() if job.path in wanted]
+    check_endpoints(pending)
+    check_data(plan, wanted)
+    check_models(pending)
 
 
-def check_data(plan: Plan) -> dict[str, Dataset]:
+def check_data(plan: Plan, wanted: Collection[str]) -> dict[str, Dataset]:
     """Returns the data sets that it read, before any paraphrasing, by their jobs' paths."""
     reader = _Reader()
-    for graph in plan.graphs:
+    for graph in (graph for graph in plan.graphs if graph.original.path in wanted):
         data = reader.read(graph.original)
         check_partition(graph.case.dataset, graph.case.task, len(data.classes))
+        case = graph.case
+        words = {task.labels for task in case.related.values()}
+        words |= set() if case.task.merge else {case.task.labels}
         try:
-            _check_case(graph.case, data)
+            if case.related and (len(words) > 1 or not all(words)):
+                require_same_names([reader.read(part) for part in graph.original.parents])
+            if plan.sections[graph.case.experiment].runs:
+                _check_case(graph.case, data)
         except DisticlError as error:
             raise DisticlError(f"{graph.case.dataset}: {error}") from None
     return reader.datasets
@@ -76,8 +85,8 @@ class _Reader:
         self._shown.add(note)
 
 
-def check_endpoints(plan: Plan) -> None:
-    for job in plan.pending():
+def check_endpoints(pending: list[Job]) -> None:
+    for job in pending:
         if job.rule == "infer_endpoint":
             try:
                 check_llm(LLM(**job.settings["llm"], **job.places["transport"]))
@@ -85,10 +94,10 @@ def check_endpoints(plan: Plan) -> None:
                 raise DisticlError(f"{error}{_SKIP}") from None
 
 
-def check_models(plan: Plan) -> None:
+def check_models(pending: list[Job]) -> None:
     users = {
         model.path: (model, job.rule)
-        for job in plan.pending()
+        for job in pending
         for model in job.parents
         if model.rule == "download_model"
     }
@@ -99,4 +108,4 @@ def check_models(plan: Plan) -> None:
             if Path(path).exists() and not Path(name).is_dir():
                 fetch_model(name, pinned_revision(Path(path)))  # the cache may have been emptied
         except DisticlError as error:
-            raise DisticlError(f"{error}{_SKIP * (rule == 'infer')}") from None
+            raise DisticlError(f"{error}{_SKIP * (rule != 'embed')}") from None

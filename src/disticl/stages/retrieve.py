@@ -16,7 +16,8 @@ from disticl.clients.tariff import Tariff
 from disticl.config.names import METHODS
 from disticl.data.dataset import Dataset
 from disticl.data.splits import proxy_rows, tuning_rows
-from disticl.methods.base import Context, Gathered, get_method, load_allocator
+from disticl.methods.base import Context, Gathered, get_method
+from disticl.methods.trained import load_allocator
 from disticl.progress import batches
 from disticl.retrieval.index import Index
 from disticl.stages.embed import read_vectors
@@ -45,7 +46,7 @@ def run(
 ) -> None:
     """The lists of files have one entry per seed, if the method needs them.
 
-    With `tuning`, that many proxy texts are the queries, and the method has only the others.
+    With `tuning`, that many proxy texts are the queries, and only the others serve as examples.
     """
     data, test = Dataset.load(dataset), read_vectors(vectors, "test")
     yardstick, _ = read_arrays(pooled, "pooled")
@@ -60,7 +61,7 @@ def run(
             own = proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
             if tuning:
                 rows = tuning_rows(data.test_strata, own, tuning)
-                own, top = np.setdiff1d(own, rows), np.full((len(rows), 1), -2)
+                own, top = np.setdiff1d(own, rows), np.zeros((len(rows), 0), np.int64)
             proxy = _holding(data, data.n_train + own, test[own])
         if pools:
             arrays, notes = read_arrays(pools[n], "oracle", ["collected"])
@@ -100,4 +101,4 @@ def _record(columns: dict[str, list[Any]], gathered: Gathered, top: Ints, networ
     for n, present in enumerate(chosen.present):
         columns["ids"].append(chosen.ids[n, present])
         columns["distances"].append(chosen.distances[n, present])
-        columns["recall"].append(np.isin(top[n], received.ids[n]).mean())
+        columns["recall"].append(np.isin(top[n], received.ids[n]).mean() if top.size else np.nan)

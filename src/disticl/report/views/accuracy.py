@@ -13,8 +13,7 @@ CAPTION = "Accuracy of each method; longer is better. Lines are 95% intervals ov
 
 def table(experiment: Experiment) -> Table:
     keys = [*experiment.varying, "method"]
-    written = [case["dataset"] for case in experiment.cases if case["task"]["target_column"]]
-    written = list(dict.fromkeys(written))
+    written = experiment.written
     rows = [
         [Cell(arm.name(key)) for key in keys]
         + [_cell(experiment, arm, datasets) for _, datasets in experiment.columns]
@@ -27,7 +26,8 @@ def table(experiment: Experiment) -> Table:
     if written:
         notes.append(
             "For generated answers, accuracy is the exact match apart from spacing, and chrF the "
-            "mean of sacrebleu's score for each answer, with its 95% interval."
+            "mean of sacrebleu's score for each answer, with its 95% interval. Where test rows "
+            "are held out, no client holds their targets, so the vote cannot match one exactly."
         )
     return Table("Accuracy (%)", header, rows, notes + run_notes(experiment), len(keys))
 

@@ -45,10 +45,11 @@ def table(experiment: Experiment) -> Table:
     if heading == "Method":
         notes.append(f"Each is the mean over {listed(experiment.titles.values())}.")
     runs = experiment.metrics
-    if "vote_weight" in runs and len(weighed := runs.dropna(subset="vote_weight")):
-        means = weighed.groupby("dataset", sort=False)["vote_weight"].mean()
+    weighed = runs.dropna(subset="vote_weight") if "vote_weight" in runs else runs[:0]
+    for setting, own in weighed.groupby("setting", sort=False):
+        means = own.groupby("dataset", sort=False)["vote_weight"].mean()
         weights = listed(f"{w:.2f} ({experiment.titles[str(d)]})" for d, w in means.items())
-        notes.append(f"Where the vote is mixed in, its mean weight λ is {weights}.")
+        notes.append(f"In “{setting}” the vote's mean weight λ is {weights}.")
     header = [heading, *next(iter(grid.values()))]
     return Table("Accuracy (%) by setting", header, rows, notes + run_notes(experiment))
 

@@ -11,8 +11,7 @@ def table(experiment: Experiment) -> Table:
     against = {str(key): value for key, value in experiment.design.against.items()}
     keys = [*experiment.varying, "method"]
     columns = [(title, datasets, "correct") for title, datasets in experiment.columns]
-    written = {case["dataset"] for case in experiment.cases if case["task"]["target_column"]}
-    columns += [(f"{t}, chrF", [d], "chrf") for d, t in experiment.titles.items() if d in written]
+    columns += [(f"{experiment.titles[d]}, chrF", [d], "chrf") for d in experiment.written]
     rows = []
     for arm in experiment.arms:
         reference = arm._replace(**against)

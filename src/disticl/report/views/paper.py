@@ -46,13 +46,14 @@ def _by_llm(
     experiment: Experiment, reported: paper.Reported
 ) -> tuple[list[str], dict[Arm, list[Cell]]]:
     """An LLM's label is its name, and then perhaps its options in brackets."""
+    on_subj = list(experiment.titles) == ["subj"]
     models = {arm.llm: arm.llm.partition(" (")[0] for arm in experiment.arms}
     models |= {name: name for name in reported.columns if name not in models.values()}
     cells = {
         arm._replace(llm=""): [
             _cell(
                 experiment.accuracy(arm._replace(llm=label), list(experiment.titles)),
-                reported.figure(name, arm.setting, arm.method),
+                reported.figure(name, arm.setting, arm.method) if on_subj else None,
             )
             for label, name in models.items()
         ]
