@@ -4,7 +4,7 @@ study: paper_cpu
 llms: [HuggingFaceTB/SmolLM2-135M]
 seeds: [0]
 order: nearest_first
-max_queries: 50
+max_queries: 100
 max_words: 50
 tasks:
   sst5: {k: 8, delta: 2}
@@ -33,13 +33,17 @@ designs:
   non_iid:
     datasets: [sst5, amazon, yelp, agnews]
   paraphrased:
+    max_queries: 50
     max_train: 300
     max_words: 30
     tasks:  # Table 9, with δ and α scaled down as k is
       sst5: {k: 4, delta: 1, buffer: 1}
       yelp: {k: 4, delta: 3, buffer: 0}
       subj: {k: 4, delta: 1, buffer: 0}
+  dirichlet:
+    max_queries: 50
   across_llms:
+    max_queries: 50
     llms: [HuggingFaceTB/SmolLM2-135M, EleutherAI/gpt-neo-125m, openai-community/gpt2]
   data_statistics:
     datasets: [sst5, amazon, yelp, mr, agnews, subj]

@@ -64,6 +64,7 @@ data_statistics:
   title: The data sets (Table 6)
   datasets: [sst5, amazon, yelp, mr, yahoo, agnews, subj]
   max_train: null
+  max_words: null
   show: [statistics]
 
 buffer_sweep:

@@ -25,7 +25,7 @@ def table(experiment: Experiment) -> Table:
         tasks = [case["task"] for case in cases]
         texts = [*names, "; ".join(dict.fromkeys(map(_clients, tasks)))]
         texts.append(listed(llm for case in cases for llm in case["llms"]))
-        texts += [listed(task[key] for task in tasks) for key in _NUMBERS]
+        texts += [listed(sorted(task[key] for task in tasks)) for key in _NUMBERS]
         rows.append([Cell(text) for text in texts])
     header = ["Experiment", "Data set", "Clients", "LLMs", *_NUMBERS.values()]
     notes = ["Written from the resolved config. Where an experiment varies a key, all are listed."]
