@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -21,4 +22,11 @@ def render(sections: Sequence[dict[str, Any]], manifest: dict[str, Any], folder:
     )
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     config = json.dumps(manifest["config"], indent=1, ensure_ascii=False)
-    return template.render(sections=sections, manifest=manifest, config=config, embedded=embedded)
+    return template.render(
+        sections=sections, manifest=manifest, config=config, embedded=embedded, unbroken=_unbroken
+    )
+
+
+def _unbroken(numbers: str) -> str:
+    """A narrow cell may then wrap before a bracket, and nowhere else."""
+    return re.sub(r" (?![\[(])", "\u00a0", numbers)
