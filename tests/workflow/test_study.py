@@ -118,7 +118,9 @@ def test_one_core_with_shards_gives_the_same_rows(finished, new_workflow):
     study = STUDY | {"llms": [LLM], "methods": ["learned"], "experiments": ["main"], "shards": 2}
     workflow.run(study, "aggregate", cores=1)
     expected = metrics(finished).query("llm == @LLM and method == 'learned'")
-    assert metrics(workflow).values[:, 1:].tolist() == expected.values[:, 1:].tolist()
+    assert metrics(workflow).iloc[:, 1:].to_csv(index=False) == expected.iloc[:, 1:].to_csv(
+        index=False
+    )
 
 
 def test_a_killed_study_resumes(finished):

@@ -28,7 +28,7 @@ _GPU_RATE = 50e12  # FLOP/s; an assumption, since a login node has no GPU to tim
 
 
 def estimate(plan: Plan) -> Table:
-    datasets, pending = check_data(plan, plan.jobs), {job.path: job for job in plan.pending()}
+    datasets, pending = check_data(plan), {job.path: job for job in plan.pending()}
     jobs = Counter(job.rule for job in pending.values())
     work: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
     for graph in (graph for graph in plan.graphs if graph.original.path in datasets):

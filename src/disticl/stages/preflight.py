@@ -30,10 +30,10 @@ def check(plan: Plan, wanted: Collection[str]) -> None:
     check_models(pending)
 
 
-def check_data(plan: Plan, wanted: Collection[str]) -> dict[str, Dataset]:
+def check_data(plan: Plan, wanted: Collection[str] | None = None) -> dict[str, Dataset]:
     """Returns the data sets that it read, before any paraphrasing, by their jobs' paths."""
     reader = _Reader()
-    for graph in (graph for graph in plan.graphs if graph.original.path in wanted):
+    for graph in (graph for graph in plan.graphs if graph.original.path in (wanted or plan.jobs)):
         data = reader.read(graph.original)
         check_partition(graph.case.dataset, graph.case.task, len(data.classes))
         case = graph.case
