@@ -54,7 +54,7 @@ def test_each_file_is_a_client_even_an_empty_one(study):
     Path("empty.csv").write_text("text,label\n")
     assert "empty.csv: no rows" in disticl("init", *SITES, "empty.csv", "--test", "test.csv").stderr
     plan, _ = study()
-    job = plan.graphs[0].load
+    job = plan.graphs[0].original
     load.run(Path("data"), **job.places, **job.settings)
     partition.run(Path("owners"), Path("data"), **plan.graphs[0].partition(0).settings)
     data, (owners, notes) = Dataset.load(Path("data")), read_table(Path("owners"), "partition")
