@@ -40,7 +40,7 @@ def _cell(experiment: Experiment, arm: Arm, datasets: list[str]) -> Cell:
     means = [round(found.mean, 2) for a in peers if (found := experiment.accuracy(a, datasets))]
     seeds = 100 * experiment.runs(arm, datasets[0])["accuracy"]
     spread = f" ± {seeds.std():.2f}" if len(seeds) > 1 and len(datasets) == 1 else ""
-    best = arm in peers and bool(round(own.mean, 2) == max(means))
+    best = arm in peers and bool(0 < round(own.mean, 2) == max(means))
     return Cell(f"{own.mean:.2f}{spread}", best, own.bounds())
 
 
