@@ -40,10 +40,7 @@ designs:
       sst5: {k: 4, delta: 1, buffer: 1}
       yelp: {k: 4, delta: 3, buffer: 0}
       subj: {k: 4, delta: 1, buffer: 0}
-  dirichlet:
-    max_queries: 50
   across_llms:
-    max_queries: 50
     llms: [HuggingFaceTB/SmolLM2-135M, EleutherAI/gpt-neo-125m, openai-community/gpt2]
   data_statistics:
     datasets: [sst5, amazon, yelp, mr, agnews, subj]

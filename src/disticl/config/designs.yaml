@@ -75,7 +75,8 @@ buffer_sweep:
     baselines: &baselines
       methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random]
     swept: {methods: [learned], sweep: {buffer: [0, 1, 2, 4, 8]}}
-  show: [sweep]
+  against: {setting: buffer=0}
+  show: [sweep, paired]
 
 delta_sweep:
   title: The resolution δ (Figure 7)
@@ -84,7 +85,8 @@ delta_sweep:
   settings:
     baselines: *baselines
     swept: {methods: [learned], sweep: {delta: [1, 2, 3, 4, 8]}}
-  show: [sweep]
+  against: {setting: delta=3}
+  show: [sweep, paired]
 
 proxy_size:
   title: The size of the proxy set (Figure 8)

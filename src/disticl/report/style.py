@@ -41,7 +41,7 @@ def other_styles(labels: Sequence[str]) -> list[dict[str, Any]]:
 def panels(
     count: int, columns: int = 3, size: tuple[float, float] = (3.6, 2.9), **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, count)
+    columns = 2 if (count, columns) == (4, 3) else min(columns, count)
     rows = -(-count // columns)
     inches = (columns * size[0] + 1, rows * size[1] + 0.5)
     figure, grid = pyplot.subplots(

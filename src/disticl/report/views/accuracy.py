@@ -8,7 +8,10 @@ from disticl.report.formats import Cell, Table
 from disticl.report.notes import run_notes
 from disticl.report.style import method_style, panels
 
-CAPTION = "Accuracy of each method; longer is better. Lines are 95% intervals over the queries."
+CAPTION = (
+    "Accuracy of each method, or chrF for generated answers; longer is better. Lines are 95% "
+    "intervals over the queries."
+)
 
 
 def table(experiment: Experiment) -> Table:
@@ -17,7 +20,7 @@ def table(experiment: Experiment) -> Table:
     rows = [
         [Cell(arm.name(key)) for key in keys]
         + [_cell(experiment, arm, datasets) for _, datasets in experiment.columns]
-        + [_chrf(experiment, arm, dataset) for dataset in written]
+        + [Cell(_text(_chrf(experiment, arm, dataset))) for dataset in written]
         for arm in experiment.arms
     ]
     header = experiment.headings(*keys) + [title for title, _ in experiment.columns]
@@ -44,26 +47,33 @@ def _cell(experiment: Experiment, arm: Arm, datasets: list[str]) -> Cell:
     return Cell(f"{own.mean:.2f}{spread}", best, own.bounds())
 
 
-def _chrf(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
+def _chrf(experiment: Experiment, arm: Arm, dataset: str) -> intervals.Interval | None:
     scores = experiment.per_query(arm, dataset)
-    if scores is None:
-        return Cell(intervals.NOT_RUN)
-    return Cell(intervals.of_mean([scores["chrf"]], 100).text())
+    return None if scores is None else intervals.of_mean([scores["chrf"]], 100)
+
+
+def _text(found: intervals.Interval | None) -> str:
+    return found.text() if found else intervals.NOT_RUN
 
 
 def figure(experiment: Experiment) -> Figure:
     methods = list(dict.fromkeys(arm.method for arm in experiment.arms))
     blocks = dict.fromkeys(arm._replace(method="") for arm in experiment.arms)
     drawn = [(block, dataset) for block in blocks for dataset in experiment.titles]
-    result, grid = panels(len(drawn), size=(3.2, 0.9 + 0.25 * len(methods)), sharey=True)
+    result, grid = panels(len(drawn), size=(3.2, 1.1 + 0.25 * len(methods)), sharey=True)
     for axes, (block, dataset) in zip(grid, drawn, strict=True):
+        written = dataset in experiment.written
         for place, method in enumerate(methods):
-            if found := experiment.accuracy(block._replace(method=method), [dataset]):
+            arm = block._replace(method=method)
+            found = (
+                _chrf(experiment, arm, dataset) if written else experiment.accuracy(arm, [dataset])
+            )
+            if found:
                 colour = method_style(method)["color"]
                 axes.barh(place, found.mean, xerr=found.reach, color=colour, ecolor="0.4")
         names = [experiment.titles[dataset], *map(block.name, experiment.varying)]
         axes.set(title="\n".join(names), xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
         axes.set_yticks(range(len(methods)), [method_style(m)["label"] for m in methods])
+        axes.set_xlabel("chrF" if written else "Accuracy (%)")
         axes.grid(axis="y", visible=False)
-    result.supxlabel("Accuracy (%)", fontsize="medium")
     return result

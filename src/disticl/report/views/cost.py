@@ -13,6 +13,7 @@ CAPTION = (
     "Recall of the pooled top k against the examples sent for it. Higher and further left is "
     "better; a method has one point for each setting."
 )
+_FILLS = ("full", "none", "left")  # tell a few settings apart
 
 
 def table(experiment: Experiment) -> Table:
@@ -55,13 +56,18 @@ def _cell(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
 
 def figure(experiment: Experiment) -> Figure:
     result, grid = panels(len(experiment.titles), sharey=True)
+    settings = list(dict.fromkeys(arm.setting for arm in experiment.arms))
+    named = 1 < len(settings) <= len(_FILLS)
     for axes, (dataset, title) in zip(grid, experiment.titles.items(), strict=True):
         for arm in _arms(experiment):
             if len(runs := experiment.runs(arm, dataset)):
                 sent, recall = (runs["examples_sent"] / runs["k"]).mean(), runs["recall"].mean()
-                axes.scatter(sent, recall, s=60, alpha=0.8, **method_style(arm.method))
-        axes.set(title=title, xlabel="Examples sent per query / k", ylim=(-0.05, 1.05))
-        axes.set_xlim(-0.2, axes.get_xlim()[1] + 0.2)
-    result.supylabel("Recall of the pooled top k", fontsize="medium")
+                style = method_style(arm.method) | {"linestyle": "", "markersize": 8}
+                if named:
+                    style["label"] += f", {arm.setting}" * (arm.setting != "default")
+                    style["fillstyle"] = _FILLS[settings.index(arm.setting)]
+                axes.plot(sent, recall, markeredgecolor=style["color"], **style)
+        axes.set(title=title, xlabel="Examples sent per query / k", ylabel="Recall")
+        axes.set(xlim=(-0.2, axes.get_xlim()[1] + 0.2), ylim=(-0.05, 1.05))
     add_legend(result)
     return result
