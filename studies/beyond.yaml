@@ -67,7 +67,7 @@ designs:
     <<: *cpu
     max_queries: 50
     seeds: [0]
-    methods: [zero_shot, uniform, infinite, learned]
+    methods: [zero_shot, proxy_only, uniform, infinite, learned]
     settings:
       nearest first: {order: nearest_first}
       nearest last: {}

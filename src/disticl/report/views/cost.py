@@ -62,11 +62,11 @@ def figure(experiment: Experiment) -> Figure:
         for arm in _arms(experiment):
             if len(runs := experiment.runs(arm, dataset)):
                 sent, recall = (runs["examples_sent"] / runs["k"]).mean(), runs["recall"].mean()
-                style = method_style(arm.method) | {"linestyle": "", "markersize": 8}
+                style = method_style(arm.method)
                 if named:
                     style["label"] += f", {arm.setting}" * (arm.setting != "default")
                     style["fillstyle"] = _FILLS[settings.index(arm.setting)]
-                axes.plot(sent, recall, markeredgecolor=style["color"], **style)
+                axes.plot(sent, recall, linestyle="", ms=8, mec=style["color"], **style)
         axes.set(title=title, xlabel="Examples sent per query / k", ylabel="Recall")
         axes.set(xlim=(-0.2, axes.get_xlim()[1] + 0.2), ylim=(-0.05, 1.05))
     add_legend(result)
