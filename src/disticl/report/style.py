@@ -59,6 +59,7 @@ def add_legend(figure: Figure) -> None:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     if entries:
-        fitting = int(figure.get_figwidth() / (0.7 + 0.075 * max(map(len, entries))))
+        columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * max(map(len, entries)))))
+        figure.set_figheight(figure.get_figheight() + 0.23 * ((len(entries) - 1) // columns))
         options: dict[str, Any] = {"loc": "outside lower center", "frameon": False}
-        figure.legend(entries.values(), entries, ncols=max(1, fitting), **options)
+        figure.legend(entries.values(), entries, ncols=columns, **options)
