@@ -76,8 +76,9 @@ class Invocation:
 
 def _local_limits() -> list[str]:
     """Run no more jobs than fit into memory, and one model at a time where there is a GPU."""
-    memory = f"mem_mb={psutil.virtual_memory().total // 10**6}"
-    return [memory, "models=1"] if shutil.which("nvidia-smi") else [memory]
+    # These replace the default profile's limits, so its one on endpoints is repeated.
+    limits = [f"mem_mb={psutil.virtual_memory().total // 10**6}", "endpoint_jobs=1"]
+    return [*limits, "models=1"] if shutil.which("nvidia-smi") else limits
 
 
 def _bundled() -> dict[str, Path]:
