@@ -43,6 +43,16 @@ class Tariff:
                 break
         return budgets
 
+    def buy_in_turn(self, turns: Doubles, most: int) -> Ints:
+        """Like `buy`, from the turn of each client's j-th example, as [queries, clients, j].
+
+        The lowest turn is wished for first, and an infinite one never.
+        """
+        flat = turns.reshape(len(turns), -1)
+        order = flat.argsort(axis=1, kind="stable")
+        wanted = np.take_along_axis(flat, order, 1) < np.inf
+        return self.buy(np.where(wanted, order // turns.shape[2], -1), most)
+
     def trim(self, budgets: Ints) -> Ints:
         """Shrink the budgets that would exceed the cap, keeping their proportions where it can."""
         over = self.cost(budgets) > self.cap
@@ -50,9 +60,6 @@ class Tariff:
             return budgets
         asked, steps = budgets[over][..., None], np.arange(budgets.max())
         turns = np.where(steps < asked, (steps + 0.5) / np.maximum(asked, 1), np.inf)
-        turns = turns.reshape(len(asked), -1)
-        order = turns.argsort(axis=1, kind="stable")
-        wishes = np.where(np.take_along_axis(turns, order, 1) < np.inf, order // len(steps), -1)
         trimmed = budgets.copy()
-        trimmed[over] = self.buy(wishes, wishes.shape[1])
+        trimmed[over] = self.buy_in_turn(turns, turns[0].size)
         return trimmed

@@ -70,14 +70,17 @@ class Member:
         """Fetched once, and again when the site returns from a failure."""
         if self._summary is None:
             sent = self.site.published
-            if not self._numbers.keys() >= sent.label_counts.keys():
-                raise SiteError("it sent a label that it had not announced")
+            counts = {self._number(label): count for label, count in sent.label_counts.items()}
             described = sum(c.count for c in sent.clusters), sum(sent.label_counts.values())
             if max(described) > sent.size:
                 raise SiteError("its summary is malformed")
-            counts = {self._numbers[label]: count for label, count in sent.label_counts.items()}
             self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
         return self._summary
+
+    def _number(self, label: str) -> int:
+        if label not in self._numbers:
+            raise SiteError("it sent a label that it had not announced")
+        return self._numbers[label]
 
     def _search(self, kind: Kind, queries: Floats, budgets: Ints) -> Examples:
         asked = np.flatnonzero(budgets)  # a site never sees a query for which it is not asked
@@ -90,9 +93,7 @@ class Member:
             if found.texts:
                 result.texts[place] = found.texts[n]
             if found.labels:
-                if not self._numbers.keys() >= set(found.labels[n]):
-                    raise SiteError("it sent a label that it had not announced")
-                result.labels[place] = [self._numbers[label] for label in found.labels[n]]
+                result.labels[place] = [self._number(label) for label in found.labels[n]]
         return result
 
 

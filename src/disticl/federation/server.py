@@ -19,7 +19,7 @@ from disticl.federation.fitting import check_allocator, fit_allocator, open_allo
 from disticl.federation.live_network import LiveNetwork
 from disticl.federation.members import Classes, Member
 from disticl.federation.reading import Answer, Reader
-from disticl.llm.backends import check_llm, open_llm
+from disticl.llm.backends import open_llm
 from disticl.llm.base import LanguageModel
 from disticl.methods.base import Context
 from disticl.progress import batches
@@ -208,9 +208,7 @@ def _home(variable: str, default: str) -> Path:
 def _load_llm(llm: str | Mapping[str, Any] | None) -> LanguageModel | None:
     if llm is None or llm == NO_LLM:
         return None
-    entry = validate(LLM, {"name": llm} if isinstance(llm, str) else llm, "llm")
-    check_llm(entry)
-    return open_llm(entry)
+    return open_llm(validate(LLM, {"name": llm} if isinstance(llm, str) else llm, "llm"))
 
 
 def _check_texts(texts: Sequence[str]) -> None:

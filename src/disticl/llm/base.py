@@ -10,6 +10,8 @@ from disticl.config.names import Rule
 
 Scores = NDArray[np.float64]
 
+OUT_OF_MEMORY = "out of memory on a single prompt; lower `k`, `max_words` or `precision`"
+
 
 class LanguageModel(Protocol):
     @property

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from disticl.errors import DisticlError
+from disticl.llm.base import OUT_OF_MEMORY
 from disticl.llm.tokens import Tokens, common_prefix
 
 Ends = Callable[[int], bool]  # whether a token is the last of its text
@@ -38,9 +39,7 @@ def continuations(
                     yield waiting[i], new
             except torch.OutOfMemoryError:
                 if rows == 1:
-                    raise DisticlError(
-                        "out of memory on a single prompt; lower `k`, `max_words` or `precision`"
-                    ) from None
+                    raise DisticlError(OUT_OF_MEMORY) from None
                 rows //= 2
             waiting = [position for i, position in enumerate(waiting) if i not in done]
 

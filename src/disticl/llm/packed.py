@@ -8,7 +8,7 @@ from torch import Tensor
 
 from disticl.errors import DisticlError
 from disticl.llm.attention import Attention
-from disticl.llm.base import Scores
+from disticl.llm.base import OUT_OF_MEMORY, Scores
 from disticl.llm.decoder import Decoder
 from disticl.llm.layout import Segment, lay_out
 from disticl.llm.tokens import Request, Tokens
@@ -37,9 +37,7 @@ class PackedScorer:
                 )
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
-                    raise DisticlError(
-                        "out of memory on a single prompt; lower `k`, `max_words` or `precision`"
-                    ) from None
+                    raise DisticlError(OUT_OF_MEMORY) from None
                 self.token_budget = sum(len(segment.tokens) for segment in segments) // 2
                 continue
             previous = requests[batch[-1]].context

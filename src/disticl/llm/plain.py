@@ -12,7 +12,7 @@ from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from disticl.errors import DisticlError
-from disticl.llm.base import Scores
+from disticl.llm.base import OUT_OF_MEMORY, Scores
 from disticl.llm.tokens import Request, Tokens
 
 
@@ -59,9 +59,7 @@ class PlainScorer:
             try:
                 labels, context = self._score_one(request, with_context)
             except torch.OutOfMemoryError:
-                raise DisticlError(
-                    "out of memory on a single prompt; lower `k`, `max_words` or `precision`"
-                ) from None
+                raise DisticlError(OUT_OF_MEMORY) from None
             yield position, labels, context
 
     @torch.inference_mode()

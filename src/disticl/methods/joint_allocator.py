@@ -17,6 +17,7 @@ from disticl.arrays import Doubles, Floats, Ints
 from disticl.clients.network import Ledger
 from disticl.clients.summary import Summary
 from disticl.methods.moments import STEEPNESS, Closeness
+from disticl.methods.shares import shares_by_size
 from disticl.retrieval.index import Index
 from disticl.storage import read_arrays, write_arrays
 
@@ -83,9 +84,8 @@ def _estimates(summaries: Sequence[Summary], queries: Floats, k: int) -> Doubles
     """Logarithms of shares, as [queries, clients, assumptions]."""
     closeness = Closeness(summaries, queries)
     counts = np.stack([closeness.expected_counts(n * k, s) / (n * k) for n, s in _ASSUMPTIONS], -1)
-    sizes = np.array([summary.size for summary in summaries])
     silent = [not summary.groups for summary in summaries]
-    counts[:, silent] = sizes[silent, None] / max(1, sizes.sum())
+    counts[:, silent] = shares_by_size(summaries)[silent, None]
     return np.log(counts + 1e-4)
 
 

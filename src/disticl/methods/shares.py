@@ -1,9 +1,12 @@
 """From each client's expected share of the pooled top k to budgets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import bdtrc
 
 from disticl.arrays import Doubles, Ints
+from disticl.clients.summary import Summary
 from disticl.methods.base import Context
 
 
@@ -21,10 +24,7 @@ def allocate(context: Context, shares: Doubles) -> Ints:
     gains = np.where(steps < sizes[:, None], gains, -1)
 
     def buy(worth: Doubles) -> Ints:
-        flat = worth.reshape(len(worth), -1)
-        order = np.argsort(-flat, axis=1, kind="stable")
-        wishes = np.where(np.take_along_axis(flat, order, 1) >= 0, order // k, -1)
-        return tariff.buy(wishes, context.total)
+        return tariff.buy_in_turn(np.where(worth >= 0, -worth, np.inf), context.total)
 
     def expected(budgets: Ints) -> Doubles:
         found: Doubles = (gains * (steps < budgets[..., None])).sum(axis=(1, 2))
@@ -37,10 +37,14 @@ def allocate(context: Context, shares: Doubles) -> Ints:
     return np.where((expected(thriftiest) > expected(likeliest))[:, None], thriftiest, likeliest)
 
 
+def shares_by_size(summaries: Sequence[Summary]) -> Doubles:
+    sizes = np.array([summary.size for summary in summaries])
+    return np.asarray(sizes / max(1, sizes.sum()))
+
+
 def with_unknown(weights: Doubles, context: Context, known: list[bool]) -> Doubles:
     """Shares by the weights. A client of which nothing is known gets its share of all examples."""
-    sizes = np.array([summary.size for summary in context.summaries])
-    by_size = sizes / max(1, sizes.sum())
+    by_size = shares_by_size(context.summaries)
     totals = weights.sum(axis=1, keepdims=True)
     shares = np.where(known, by_size[known].sum() * weights / np.maximum(totals, 1e-300), by_size)
     return np.asarray(np.where(totals > 0, shares, by_size))

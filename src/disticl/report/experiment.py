@@ -111,6 +111,6 @@ class Experiment:
         if rows.empty:
             return {}
         rows = rows.assign(correct=rows["prediction"] == rows["label"])
-        numbers = rows.columns.intersection(["correct", "recall", "received", "spent", "chrf"])
+        numbers = rows.columns.intersection(["correct", "recall", "received", "chrf"])
         groups = rows.groupby([*Arm._fields, "dataset"])
         return {key: own.groupby("query")[numbers].mean() for key, own in groups}

@@ -32,6 +32,10 @@ class Interval:
         return f"{self.mean:{'+' * signed}z{form}} {self.bounds(form)}"
 
 
+def shown(found: Interval | None) -> str:
+    return found.text() if found else NOT_RUN
+
+
 def of_accuracy(samples: Sequence[ArrayLike]) -> Interval:
     """Wilson's, in percent. A query's score may be its mean over seeds, which varies less than a
     single answer does, so the interval errs on the wide side."""

@@ -20,7 +20,7 @@ def table(experiment: Experiment) -> Table:
     rows = [
         [Cell(arm.name(key)) for key in keys]
         + [_cell(experiment, arm, datasets) for _, datasets in experiment.columns]
-        + [Cell(_text(_chrf(experiment, arm, dataset))) for dataset in written]
+        + [Cell(intervals.shown(_chrf(experiment, arm, dataset))) for dataset in written]
         for arm in experiment.arms
     ]
     header = experiment.headings(*keys) + [title for title, _ in experiment.columns]
@@ -50,10 +50,6 @@ def _cell(experiment: Experiment, arm: Arm, datasets: list[str]) -> Cell:
 def _chrf(experiment: Experiment, arm: Arm, dataset: str) -> intervals.Interval | None:
     scores = experiment.per_query(arm, dataset)
     return None if scores is None else intervals.of_mean([scores["chrf"]], 100)
-
-
-def _text(found: intervals.Interval | None) -> str:
-    return found.text() if found else intervals.NOT_RUN
 
 
 def figure(experiment: Experiment) -> Figure:

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from disticl.report.experiment import Arm, Experiment
 from disticl.report.formats import Cell, Table
-from disticl.report.intervals import NOT_RUN, Interval
+from disticl.report.intervals import Interval, shown
 from disticl.report.notes import listed, run_notes
 from disticl.report.style import add_legend, other_styles, panels
 
@@ -38,7 +38,7 @@ def _grid(experiment: Experiment) -> tuple[str, Grid]:
 def table(experiment: Experiment) -> Table:
     heading, grid = _grid(experiment)
     rows = [
-        [Cell(title), *(Cell(found.text() if found else NOT_RUN) for found in row.values())]
+        [Cell(title), *(Cell(shown(found)) for found in row.values())]
         for title, row in grid.items()
     ]
     notes = ["Accuracy with its 95% interval over the queries."]

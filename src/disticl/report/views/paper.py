@@ -4,7 +4,7 @@ from disticl.config.tasks import builtin_tasks
 from disticl.report import paper
 from disticl.report.experiment import Arm, Experiment
 from disticl.report.formats import Cell, Table
-from disticl.report.intervals import NOT_RUN, Interval
+from disticl.report.intervals import Interval, shown
 from disticl.report.notes import run_notes
 
 
@@ -63,5 +63,5 @@ def _by_llm(
 
 
 def _cell(ours: Interval | None, theirs: float | None) -> Cell:
-    text = ours.text() if ours else NOT_RUN
+    text = shown(ours)
     return Cell(text if theirs is None else f"{text} (paper {theirs:.2f})")
