@@ -4,11 +4,10 @@ BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
 
-.PHONY: run test test-cluster test-wheel lint install llama-server bench-retrieval bench-precision bench-sites
+.PHONY: run test test-cluster test-wheel lint install llama-server bench-retrieval bench-precision bench-sites bench-workflow
 
 run: $(READY)
-	$(BIN)/snakemake --cores $(CORES) --quiet rules host reason
-	@echo && cat results/quick/tables/main_accuracy.md
+	@$(BIN)/disticl run --cores $(CORES)
 
 test: lint
 	$(BIN)/pytest
@@ -50,5 +49,8 @@ bench-precision: $(READY)
 
 bench-sites: $(READY)
 	$(BIN)/python -m benchmarks.sites --data-dir $(DATA_DIR)
+
+bench-workflow: $(READY)
+	$(BIN)/python -m benchmarks.workflow
 
 include benchmarks/peers.mk

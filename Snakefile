@@ -1,3 +1,16 @@
+# Distributed in-context learning (pipeline: icl):
+#
+#   load → partition ─┐        ┌→ oracle_budgets → train_allocator ─┐
+#     └──→ embed ─────┴→ index ┴→ summarise ─────→ train_joint ─────┤
+#            └→ pooled_search ─────────→ retrieve (per method) ←────┘
+#                                          └→ infer, infer_endpoint or vote → mix
+#
+# kNN-Per (pipeline: knnper):
+#
+#   load_examples → partition → train → datastore → evaluate
+#
+# Both end in: aggregate, and a rule for each experiment → report
+
 from pathlib import Path
 
 from snakemake.utils import min_version
@@ -19,16 +32,19 @@ include: "workflow/rules/knnper.smk"
 include: "workflow/rules/report.smk"
 
 
+# Snakemake rebuilds a deleted file only if a target names it, so each target names all of its own.
 rule all:
     default_target: True
     input:
         rules.aggregate.output,
+        rules.report.input,
         rules.report.output,
 
 
 rule tables:
     input:
         rules.aggregate.output,
+        SECTIONS,
         plan.tables,
 
 
@@ -41,12 +57,17 @@ rule figures:
 rule download:
     """Everything that needs a network."""
     input:
-        plan.paths("load", "load_examples", "download_model"),
+        outputs_of("load", "load_examples", "download_model"),
 
 
 onstart:
-    preflight()
+    study.begin()
+
+
+onerror:
+    study.end()
 
 
 onsuccess:
+    study.end()
     print(f"Results are in {plan.folder}/")

@@ -10,7 +10,7 @@ methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random, in
 experiments: [main]         # `main` is Table 1; more are built in, and `designs` adds yours
 quote_data: true            # false leaves out the tables that show rows of the data
 seeds: [0, 1, 2]            # for the proxy set, the allocator and the random methods
-partition_seed: 0           # per_seed: each seed deals the data out anew
+partition_seed: 0           # per_seed: each seed partitions the data anew
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 normalize: false            # scale vectors to unit length; some encoders do so themselves
@@ -33,8 +33,8 @@ max_queries: null           # null: all
 max_train: null             # keep a stratified sample of this many training rows
 max_words: null             # cut every text after this many words
 
-shards: 1                   # jobs into which each LLM inference is split
-threads: 1                  # per embedding or inference job; raise it if memory is short
+shards: 1                   # jobs that share one data set's prompts for one LLM
+threads: null               # per job with a model; null: all local cores for an LLM, otherwise 1
 cache_dir: results/store/cache  # scores and embeddings, shared by all studies
 conda_env: cpu              # or gpu: the file in envs/ that `--sdm conda` uses
 

@@ -10,8 +10,8 @@ import torch
 
 from benchmarks.scorer.cases import CASES, draw
 from benchmarks.scorer.machine import cpu_name
-from disticl.config.names import Precision
-from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.settings.names import Precision
 
 PRECISIONS: tuple[Precision, ...] = ("fp32", "bf16", "fp16")
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::addmm_", "mkldnn::_linear_pointwise")

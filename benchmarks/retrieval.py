@@ -6,6 +6,7 @@ Each stage runs in a process of its own, as in the workflow, and reports its pea
 import argparse
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from disticl.data.dataset import Dataset
 from disticl.report.manifest import describe_hardware
 from disticl.storage import write_arrays
 
+SCRIPTS = Path(__file__).parents[1] / "workflow/scripts"
 K, WIDTH, CLASSES = 32, 384, 10
 
 
@@ -40,7 +42,8 @@ def _make_data(folder: Path, stored: int, queries: int) -> None:
 
 
 def _stage(name: str, arguments: dict[str, Any]) -> tuple[float, float]:
-    run = import_module(f"disticl.stages.{name}").run
+    sys.path.append(str(SCRIPTS))
+    run = import_module(name).main
     start = time.perf_counter()
     run(**arguments)
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -57,9 +60,9 @@ def _measure(stored: int, clients: int, queries: int) -> dict[str, tuple[float, 
         _apart(_make_data, folder, stored, queries)
         data: dict[str, Any] = {"dataset": folder / "dataset", "vectors": folder / "vectors"}
         search, index = data | {"k": K}, folder / "index"
-        dealing = {"partition": "classes", "clients": clients, "classes_per_client": 2, "seed": 0}
+        partition = {"partition": "classes", "clients": clients, "classes_per_client": 2, "seed": 0}
         stages = {
-            "partition": dealing | {"dataset": data["dataset"]},
+            "partition": partition | {"dataset": data["dataset"]},
             "index": data | {"partition": folder / "partition"},
             "pooled_search": search | {"largest_proxy": queries, "max_queries": queries},
             "oracle_budgets": search

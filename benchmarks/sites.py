@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from disticl import Federation
-from disticl.config.sources import Source
 from disticl.data.loading import load_dataset
 from disticl.data.partitions import by_classes
+from disticl.data.sources import Source
 from disticl.report.manifest import describe_hardware
 
 SITES, CALLERS = 4, 32
@@ -67,7 +67,7 @@ def _measure(federation: Federation, queries: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--rows", type=int, default=2000, help="of Subj, dealt to the sites")
+    parser.add_argument("--rows", type=int, default=2000, help="of Subj, shared among the sites")
     options = parser.parse_args()
     train, test = (str(options.data_dir / f"subj/{split}.jsonl") for split in ("train", "test"))
     data = load_dataset(Source(train=train, test=test), max_train=options.rows)

@@ -1,5 +1,5 @@
 # kNN-Per's table and figures at the poster's scale. It needs the hub and a GPU.
-# The data sets' settings are in src/disticl/config/knnper/tasks.yaml, and the experiments' beside it.
+# The data sets' settings are in src/disticl/knnper/settings/tasks.yaml, and the experiments' beside it.
 study: knnper_paper
 pipeline: knnper
 datasets: [femnist, cifar10, cifar100, shakespeare]

@@ -1,6 +1,6 @@
 # Every table and figure of the paper, with its own data, encoder and LLMs.
 # It needs the hub, a GPU, access to two gated models, and OPENAI_API_KEY; see `skip_llms`.
-# Each experiment's settings are in src/disticl/config/designs.yaml.
+# Each experiment's settings are in src/disticl/icl/settings/designs.yaml.
 study: paper
 datasets: [sst5, amazon, yelp, mr, yahoo, agnews, subj]
 encoder: sentence-transformers/roberta-large-nli-mean-tokens

@@ -1,5 +1,6 @@
 import json
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,18 @@ def helpdesk():
 
 @pytest.fixture
 def make_plan():
-    from disticl.config.pipelines import plan_study
+    from disticl.runner.pipelines import plan_study
 
-    return lambda **config: plan_study(config, ROOT / "examples")
+    return lambda **config: plan_study(config)
+
+
+@pytest.fixture(scope="session")
+def unpack_release():
+    """Fills a folder with what b4a809a stored, and with the two tiny models that it used."""
+
+    def unpack(folder):
+        with tarfile.open(ROOT / "tests/release/v1/stored.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+        return folder
+
+    return unpack

@@ -1,46 +1,66 @@
-"""Run a plan's stages in this process, in the current folder.
+"""Run a plan's scripts in this process, in the current folder.
 
 Starting a process for each of several hundred jobs would take minutes. tests/workflow shows that
-Snakemake calls the same stages with the same arguments.
+Snakemake calls the same scripts with the same arguments.
 """
 
-from importlib import import_module
+import functools
+import runpy
 from pathlib import Path
 
 import pytest
 
+SCRIPTS = Path(__file__).parents[1] / "workflow/scripts"
 
-def call(stage, files, **arguments):
-    paths = {k: Path(v) if isinstance(v, str) else [*map(Path, v)] for k, v in files.items()}
-    import_module(f"disticl.stages.{stage}").run(**paths, **arguments)
+
+@functools.cache
+def script(name):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(SCRIPTS)
+        return runpy.run_path(str(SCRIPTS / f"{name}.py"))["main"]
+
+
+def call(name, files, **arguments):
+    paths = {k: Path(v) if isinstance(v, str) else [*map(Path, v)] for k, v in files.items() if v}
+    script(name)(**paths, **arguments)
 
 
 @pytest.fixture(scope="session")
 def run_jobs():
     def run(jobs):
         for job in jobs:
-            stage = job.settings.get("stage", job.rule)
-            call(stage, job.input_paths | {"out": job.path}, **job.arguments)
+            name = "knnper_partition" if job.variant == "knnper.partition" else job.rule
+            call(name, job.input_paths | {"out": job.path}, **job.arguments)
 
     return run
 
 
 @pytest.fixture(scope="session")
 def run_plan(run_jobs):
+    from disticl.runner.pipelines import VIEWS
+
     def run(plan):
         run_jobs(plan.pending())
         for name in ("tables", "figures", "sections"):
             Path(plan.folder, name).mkdir(parents=True, exist_ok=True)
-        manifest = f"{plan.folder}/manifest.json"
-        files = {"metrics": f"{plan.folder}/metrics.csv", "manifest": manifest}
-        files |= {"details": f"{plan.folder}/{plan.details}.parquet"} | plan.collected
-        call(f"{plan.stages}aggregate", files, runs=plan.runs, resolved=plan.resolved)
+        prefix = "knnper_" * (plan.study.pipeline == "knnper")
+        files = {
+            "metrics": f"{plan.folder}/metrics.csv",
+            "manifest": plan.manifest,
+            "details": f"{plan.folder}/{plan.details}.parquet",
+            "datasets": plan.paths("load", "load_examples"),
+            "vectors": plan.paths("embed"),
+            "answers": plan.paths("infer", "infer_endpoint", "vote"),
+            "scores": plan.paths("evaluate"),
+        }
+        shared = {"holders": plan.holders, "fingerprint": ""}
+        call(f"{prefix}aggregate", files, runs=plan.runs, resolved=plan.resolved, **shared)
         for section in plan.sections.values():
             pictures = [path for path in section.figures if path.endswith(".png")]
             files = {"section": section.path, "tables": section.tables, "figures": pictures}
-            call(f"{plan.stages}experiment", files, **section.settings)
-        files = {"out": f"{plan.folder}/report.html", "manifest": manifest}
+            call(f"{prefix}experiment", files, **section.settings, **shared)
+        files = {"out": f"{plan.folder}/report.html", "manifest": plan.manifest}
         files |= {"sections": [section.path for section in plan.sections.values()]}
-        call("report", files | {"shown": plan.tables + plan.figures})
+        call("report", files | {"shown": plan.tables + plan.figures}, views=VIEWS)
 
     return run

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from disticl.config.knnper.tasks import builtin_tasks
+from disticl.knnper.settings.tasks import builtin_tasks
 
 
 def pictures(count, classes, channels, seed):

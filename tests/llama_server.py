@@ -65,7 +65,7 @@ def write_gguf(folder, path):
 
 def gguf_file():
     from disticl.data.hub import fetch_model
-    from disticl.storage import whole
+    from disticl.files import whole
 
     files = fetch_model(MODEL)
     path = VENVS / "gguf" / f"{files.revision}.gguf"

@@ -31,7 +31,7 @@ def test_the_plan_counts_prompts_and_writes_nothing(disticl, tmp_path):
     # Three methods ignore the seed, four use all three, and Singleton has two clients.
     assert int(prompts) == 10 * (3 + 4 * 3 + 2)
     assert 50 < int(tokens.replace(",", "")) / int(prompts) < 100
-    assert "16 infer" in output
+    assert "2 infer" in output
     assert not list(tmp_path.iterdir())
 
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 import yaml
 
-from disticl.config.study import Study
 from disticl.errors import DisticlError
+from disticl.settings.study import Study
 
 
 def test_config_yaml_holds_every_default(root):
@@ -81,8 +81,8 @@ def test_bad_settings_get_one_line(make_plan, config, message):
 
 
 def new_jobs(make_plan, **changes):
-    before = make_plan().jobs
-    return [job for path, job in make_plan(**changes).jobs.items() if path not in before]
+    before = make_plan().planned
+    return [job for path, job in make_plan(**changes).planned.items() if path not in before]
 
 
 @pytest.mark.parametrize(

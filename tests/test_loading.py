@@ -2,8 +2,8 @@ import datasets
 import pandas as pd
 import pytest
 
-from disticl.config.sources import Source
 from disticl.data.loading import load_dataset
+from disticl.data.sources import Source
 from disticl.errors import DisticlError
 
 CLEAN = 'text,label\nNA,None\n"café, ""two""\nlines",007\nthird,None\n'

@@ -9,12 +9,11 @@ import yaml
 from typer.testing import CliRunner
 
 from disticl.cli import app
-from disticl.data import proposal
 from disticl.data.dataset import Dataset
 from disticl.data.holdout import hold_out
 from disticl.errors import DisticlError
-from disticl.stages import load, partition
-from disticl.stages.preflight import check_data
+from disticl.icl import proposal
+from disticl.icl.preflight import check_data
 from disticl.storage import read_table
 
 SITES = ["east.csv", "north.csv", "south.csv", "west.csv"]
@@ -50,14 +49,13 @@ def append(name, text):
         file.write(text)
 
 
-def test_each_file_is_a_client_even_an_empty_one(study):
+def test_each_file_is_a_client_even_an_empty_one(study, run_jobs):
     Path("empty.csv").write_text("text,label\n")
     assert "empty.csv: no rows" in disticl("init", *SITES, "empty.csv", "--test", "test.csv").stderr
     plan, _ = study()
-    job = plan.graphs[0].original
-    load.run(Path("data"), **job.places, **job.settings)
-    partition.run(Path("owners"), Path("data"), **plan.graphs[0].partition(0).settings)
-    data, (owners, notes) = Dataset.load(Path("data")), read_table(Path("owners"), "partition")
+    run_jobs(jobs := [plan.graphs[0].original, plan.graphs[0].partition(0)])
+    data = Dataset.load(Path(jobs[0].path))
+    owners, notes = read_table(Path(jobs[1].path), "partition")
     assert notes["clients"] == 5
     for number, name in enumerate(SITES):
         texts = data.texts[: data.n_train][owners["client"] == number]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from disticl.config.tasks import Prompt, builtin_tasks
-from disticl.llm.prompts import build_prompt
+from disticl.icl.settings.tasks import builtin_tasks
+from disticl.llm.prompts import Prompt, build_prompt
 
 _DRAWS_PER_PROMPT = 100
 

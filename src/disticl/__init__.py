@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from disticl.errors import DisticlError
 
 if TYPE_CHECKING:
-    from disticl.federation.server import Federation
     from disticl.knnper.api import KNNPer
+    from disticl.live.federation import Federation
 
 __all__ = ["DisticlError", "Federation", "KNNPer"]
 
@@ -14,7 +14,7 @@ __all__ = ["DisticlError", "Federation", "KNNPer"]
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the Snakefile and `disticl --help` stay quick.
     if name == "Federation":
-        from disticl.federation.server import Federation
+        from disticl.live.federation import Federation
 
         return Federation
     if name == "KNNPer":

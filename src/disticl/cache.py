@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from disticl.errors import DisticlError
+from disticl.files import FORMATS, whole
 from disticl.progress import progress
-from disticl.storage import FORMATS, whole
 
 Row = NDArray[Any]
 Compute = Callable[[list[str]], Iterable[tuple[int, Row]]]

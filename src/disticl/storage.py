@@ -1,7 +1,6 @@
 """Stored files: Parquet and safetensors, written whole, each marked with its format's version."""
 
 import json
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,50 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from disticl.errors import DisticlError, first_line
-
-# To change a layout, raise its number here and teach the reader to convert the older one.
-FORMATS = {
-    "dataset": 1,
-    "partition": 1,
-    "model": 1,
-    "vectors": 1,
-    "client": 1,
-    "summaries": 1,
-    "pooled": 1,
-    "oracle": 1,
-    "allocator": 1,
-    "joint": 1,
-    "projection": 1,
-    "retrieved": 1,
-    "predictions": 1,
-    "examples": 1,
-    "split": 1,
-    "trained": 1,
-    "representations": 1,
-    "scores": 1,
-    "datastore": 1,
-    "section": 1,
-    "manifest": 1,
-    "cache": 1,
-    "ledger": 1,
-}
+from disticl.files import FORMATS, whole
 
 Notes = dict[str, Any]
-
-
-@contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that then becomes `path`, so no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.touch()
-        mode = temporary.stat().st_mode
-        yield temporary
-        temporary.chmod(mode)  # safetensors would hide the file from colleagues
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _header(kind: str, notes: Notes) -> dict[str, str]:
@@ -88,10 +46,17 @@ def write_table(path: Path, kind: str, columns: Mapping[str, Any], **notes: Any)
         parquet.write_table(pa.table(dict(columns), metadata=_header(kind, notes)), temporary)
 
 
-def read_table(path: Path, kind: str) -> tuple[dict[str, NDArray[Any]], Notes]:
+def read_table(
+    path: Path, kind: str, where: tuple[str, str] | None = None
+) -> tuple[dict[str, NDArray[Any]], Notes]:
+    """`where` is a column, and the value that it has in the rows to read."""
     with _reading(path):
         table = parquet.ParquetFile(path).read()
     notes = _notes(path, kind, (table.schema.metadata or {}).get(b"disticl"))
+    if where:
+        from pyarrow import compute  # slow to import
+
+        table = table.filter(compute.equal(table[where[0]], where[1]))
     return {name: table[name].to_numpy() for name in table.column_names}, notes
 
 
@@ -111,7 +76,12 @@ def read_arrays(
 
 
 def format_of(path: Path) -> str | None:
-    """The kind of a safetensors file."""
-    with _reading(path), safe_open(path, framework="numpy") as file:
-        kind: str | None = json.loads((file.metadata() or {}).get("disticl", "{}")).get("format")
-        return kind
+    """The kind of a Parquet file, which goes by that suffix, or of a safetensors file."""
+    with _reading(path):
+        if path.suffix == ".parquet":
+            header = (parquet.read_schema(path).metadata or {}).get(b"disticl")
+        else:
+            with safe_open(path, framework="numpy") as file:
+                header = (file.metadata() or {}).get("disticl")
+    kind: str | None = json.loads(header or "{}").get("format")
+    return kind

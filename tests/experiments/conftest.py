@@ -7,10 +7,11 @@ import json
 import pandas as pd
 import pytest
 
-from disticl.config.names import DEFAULT_ENCODER
-from disticl.config.pipelines import plan_study
+from disticl.icl.predictions import read_run
+from disticl.llm.local import huggingface
 from disticl.retrieval.encoder import Encoder
-from disticl.stages import infer
+from disticl.runner.pipelines import plan_study
+from disticl.settings.names import DEFAULT_ENCODER
 
 COMMANDS = ["find . -name bill", "grep -r parcel", "ls -l account", "cat fan.log"]
 
@@ -77,15 +78,19 @@ class Results:
         return pd.read_csv(self.folder / f"tables/{name}.csv", dtype=str, keep_default_na=False)
 
     def jobs(self, rule):
-        return [job for job in self.plan.jobs.values() if job.rule == rule]
+        return [job for job in self.plan.planned.values() if job.rule == rule]
+
+    def answers(self, job):
+        return read_run(self.store / self.plan.holders.get(job.path, job.path), job.name).columns
 
 
 @pytest.fixture(scope="session")
-def run_study(root, workspace, run_plan):
+def run_study(workspace, run_plan):
     def run(config):
         with contextlib.chdir(workspace), pytest.MonkeyPatch.context() as patch:
-            patch.setattr(infer, "open_llm", functools.cache(infer.open_llm))  # load weights once
-            plan = plan_study(config | {"data_dir": "data"}, root / "examples")
+            once = functools.cache(huggingface.HuggingFaceLLM)
+            patch.setattr(huggingface, "HuggingFaceLLM", once)
+            plan = plan_study(config | {"data_dir": "data"})
             run_plan(plan)
         return Results(workspace, plan)
 

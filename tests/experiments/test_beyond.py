@@ -68,10 +68,8 @@ def test_mixing_takes_its_weight_from_the_proxy_set_alone(results):
         pairs = zip(found["ids"][rows], found["distances"][rows], strict=True)
         return np.array([vote(data.labels[ids], distances, 4) for ids, distances in pairs])
 
-    mixed, trials = (
-        columns(results, j, "predictions") for j in (job, job.inputs["tuning_answers"][0])
-    )
-    read = np.stack(columns(results, job.inputs["answers"][0], "predictions")["probabilities"])
+    mixed, trials = (results.answers(j) for j in (job, job.inputs["tuning_answers"][0]))
+    read = np.stack(results.answers(job.inputs["answers"][0])["probabilities"])
     for seed in (0, 1):
         own = trials["seed"] == seed
         assert set(trials["query"][own]) <= set(proxy_rows(data.test_labels, 20, seed))
@@ -137,7 +135,7 @@ def test_generation_splits_by_group_and_scores_strings(results):
         len(set(zip(words, columns(results, partition, "partition")["client"], strict=True))) == 4
     )
 
-    answers = columns(results, job, "predictions")
+    answers = results.answers(job)
     pairs = zip(answers["written"], answers["label"], strict=True)
     scores = [sentence_chrf(line, [data.classes[label]]).score / 100 for line, label in pairs]
     chrf = results.of("generation", llm=LLM).set_index("method")["chrf"]

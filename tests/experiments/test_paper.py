@@ -5,17 +5,17 @@ import re
 import numpy as np
 import pytest
 
-from disticl.config.designs import builtin_designs
-from disticl.config.names import PAPER_TASKS
 from disticl.data.dataset import Dataset
 from disticl.data.splits import pool_rows, query_rows
+from disticl.icl.settings.names import PAPER_TASKS
+from disticl.settings.designs import builtin_designs
 from disticl.storage import read_arrays, read_table
 
 LLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"proxy_size": [8, 20]}
 STUDY = {
     "study": "paper",
-    "experiments": list(builtin_designs()),
+    "experiments": list(builtin_designs("disticl.icl.settings")),
     "datasets": ["subj"],
     "llms": ["none"],
     "seeds": [0],

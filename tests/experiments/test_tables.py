@@ -8,13 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from disticl.config.designs import Design
+from disticl.icl.report.experiment import Experiment
+from disticl.icl.report.views import accuracy, cost, paired, paper
 from disticl.report import intervals
-from disticl.report.experiment import Experiment
-from disticl.report.folders import remove_outdated
-from disticl.report.formats import Cell, Table, as_csv, as_latex, as_markdown
-from disticl.report.page import render
-from disticl.report.views import accuracy, cost, paired, paper
+from disticl.report.formats import Cell, Table, as_csv, as_latex, as_markdown, as_values
+from disticl.report.page import remove_outdated, render
+from disticl.settings.designs import Design
 
 RIGHT = {  # of ten queries, for each seed
     ("subj", "uniform"): [5, 5],
@@ -32,7 +31,15 @@ OPTIONS = {"max_train": None, "max_words": 50, "paraphrase": False}
 def experiment(**llms):
     """Each LLM gets that many fewer right."""
     runs = [
-        FIXED | {"llm": llm, "dataset": d, "method": m, "seed": s, "accuracy": (n - fewer) / 10}
+        FIXED
+        | {
+            "llm": llm,
+            "dataset": d,
+            "method": m,
+            "seed": s,
+            "repeat": s * (m == "learned"),
+            "accuracy": (n - fewer) / 10,
+        }
         for llm, fewer in llms.items()
         for (d, m), counts in RIGHT.items()
         for s, n in enumerate(counts)
@@ -58,12 +65,22 @@ def test_table_1_has_spreads_bold_and_cells_not_run():
     table = accuracy.table(experiment(gpt=0))
     assert table.header == ["Method", "Subj", "MR", "Average"]
     assert texts(table) == [
-        ["Uniform-budget", "50.00 ± 0.00", "*60.00 ± 0.00", "*55.00"],
-        ["∞-budget", "90.00 ± 0.00", "70.00 ± 0.00", "80.00"],
+        ["Uniform-budget", "50.00", "*60.00", "*55.00"],
+        ["∞-budget", "90.00", "70.00", "80.00"],
         ["Learned budget", "*75.00 ± 7.07", "not run", "not run"],
     ]
     for fact in ("Model: gpt.", "Encoder: mini.", "k: 4.", "Queries: 10.", "cut to 50 words"):
         assert fact in " ".join(table.notes)
+
+
+def test_the_values_beside_a_table_are_plain_numbers():
+    found = pd.read_csv(io.StringIO(as_values(accuracy.table(experiment(gpt=0)))), index_col=0)
+    assert list(found)[:5] == ["Subj", "Subj low", "Subj high", "Subj sd", "MR"]
+    wilson = 100 * np.array(stats.binomtest(5, 10).proportion_ci(method="wilson"))
+    np.testing.assert_allclose(found.iloc[0, :4], [50, *wilson, np.nan])
+    np.testing.assert_allclose(found.loc["Learned budget", ["Subj sd", "MR"]], [50**0.5, np.nan])
+    leads = pd.read_csv(io.StringIO(as_values(paired.table(experiment(gpt=0)))))
+    assert leads["MR low"][0] < 0 < leads["MR"][0] == 10
 
 
 def test_each_llm_has_its_own_best():
@@ -104,6 +121,7 @@ HOSTILE = Table(
 
 def test_text_stays_text_in_every_format():
     assert next(csv.reader(io.StringIO(as_csv(HOSTILE))))[0] == "'=cmd()"
+    assert as_values(HOSTILE).startswith("'=cmd()")
     assert r"| a\|\<b\> 50% \& \\x\_ [y\](z) | **1 ± 2** |" in as_markdown(HOSTILE)
     escaped = r"a\textbar{}\textless{}b\textgreater{} 50\% \& \textbackslash{}x\_ {[}y](z)"
     assert escaped + r" & \textbf{1 $\pm$ 2} \\" in as_latex(HOSTILE)
@@ -129,7 +147,7 @@ def test_text_stays_text_on_the_page(tmp_path):
 
 def test_only_outdated_tables_are_removed(tmp_path):
     (folder := tmp_path / "tables").mkdir()
-    for name in ("main_cost.md", "old_cost.md", "notes.md", "old_cost.xlsx"):
+    for name in ("main_cost.md", "old_cost.md", "old_cost_values.csv", "notes.md", "old_cost.xlsx"):
         (folder / name).touch()
-    remove_outdated(tmp_path, [folder / "main_cost.md"])
+    remove_outdated(tmp_path, [folder / "main_cost.md"], ["cost"])
     assert {p.name for p in folder.iterdir()} == {"main_cost.md", "notes.md", "old_cost.xlsx"}

@@ -4,11 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from disticl.config.knnper.names import METHODS
 from disticl.errors import DisticlError
 from disticl.knnper import training
 from disticl.knnper.algorithms import (
-    algorithm,
+    ALGORITHMS,
     apfl,
     clustered_fl,
     ditto,
@@ -18,6 +17,7 @@ from disticl.knnper.algorithms import (
     local,
 )
 from disticl.knnper.rounds import Round
+from disticl.knnper.settings.names import METHODS
 
 VALUES = {"local": 0.5, "fedavg": 0.5, "fedavg_plus": 1, "clustered_fl": 0.7, "ditto": 0.1}
 VALUES |= {"fedrep": 2, "apfl": 0.5}
@@ -31,7 +31,7 @@ def opposed(world):
 def test_a_round_of_fedavg_is_the_size_weighted_mean(world):
     tiny = world(5, 15, 80, swapped=[0], rounds=1)
     start = tiny.learner.initial
-    alone = [start - 0.5 * tiny.slope(start, client) for client in range(3)]
+    alone = [start - 0.5 * tiny.grad(start, client) for client in range(3)]
     found = tiny.train("fedavg", 0.5)["global"]
     assert_close(found, 0.05 * alone[0] + 0.15 * alone[1] + 0.8 * alone[2])
     assert not torch.allclose(found, sum(alone) / 3, atol=1e-3)
@@ -79,7 +79,7 @@ def test_clustered_fl_separates_two_groups_with_swapped_labels(opposed):
 
 
 def test_clustered_fl_splits_when_only_some_clients_take_part(world):
-    tiny = world(*[30] * 6, swapped=[1, 3, 5], clients_per_round=3, rounds=40, rate=0.2)
+    tiny = world(*[30] * 6, swapped=[1, 3, 5], clients_per_round=3, rounds=40, lr=0.2)
     state = tiny.train("clustered_fl", 0.8, tiny.train("fedavg", 0.2))
     assert state["groups"].tolist() == [0, 1, 0, 1, 0, 1]
 
@@ -106,8 +106,8 @@ def test_a_step_of_ditto_descends_on_the_penalised_loss(world):
     state = ditto.start(tiny.schedule, 0.3, {}).state
     state["personal"][1] += 0.2
     own, anchor = state["personal"][1].clone(), state["global"].clone()
-    ditto.play(state, Round(tiny.schedule, 0), 0.3)
-    assert_close(state["personal"][1], own - 0.5 * (tiny.slope(own, 1) + 0.3 * (own - anchor)))
+    ditto.run_round(state, Round(tiny.schedule, 0), 0.3)
+    assert_close(state["personal"][1], own - 0.5 * (tiny.grad(own, 1) + 0.3 * (own - anchor)))
 
 
 def test_fedreps_heads_stay_local_and_its_body_is_shared(opposed):
@@ -122,12 +122,12 @@ def test_a_round_of_fedrep_trains_the_head_and_then_the_body(world):
     tiny = world(10, 30, swapped=[1], rounds=1)
     start, state, bodies = tiny.learner.initial, tiny.train("fedrep", 1), []
     for client in (0, 1):
-        head = (start - 0.5 * tiny.slope(start, client))[:10]
+        head = (start - 0.5 * tiny.grad(start, client))[:10]
         both = torch.cat([head, start[10:]])
-        bodies.append((both - 0.5 * tiny.slope(both, client))[10:])
+        bodies.append((both - 0.5 * tiny.grad(both, client))[10:])
     assert_close(state["body"], 0.25 * bodies[0] + 0.75 * bodies[1])
     last = torch.cat([head, state["body"]])
-    assert_close(state["heads"][1], (last - 0.5 * tiny.slope(last, 1))[:10])
+    assert_close(state["heads"][1], (last - 0.5 * tiny.grad(last, 1))[:10])
 
 
 def test_a_step_of_apfl_descends_on_the_loss_of_the_mix(world):
@@ -135,18 +135,16 @@ def test_a_step_of_apfl_descends_on_the_loss_of_the_mix(world):
     state = apfl.start(tiny.schedule, 0.25, {}).state
     state["local"][1] += 0.1
     shared, own, share = state["global"].clone(), state["local"][1].clone(), torch.tensor([0.25])
-    slopes = torch.func.grad(lambda v, a: tiny.loss(a * v + (1 - a) * shared, 1), (0, 1))(
-        own, share
-    )
-    apfl.play(state, Round(tiny.schedule, 0), 0.25)
-    own, share = own - 0.5 * slopes[0], share - 0.5 * slopes[1]
+    grads = torch.func.grad(lambda v, a: tiny.loss(a * v + (1 - a) * shared, 1), (0, 1))(own, share)
+    apfl.run_round(state, Round(tiny.schedule, 0), 0.25)
+    own, share = own - 0.5 * grads[0], share - 0.5 * grads[1]
     assert_close(state["local"][1], own)
     assert_close(state["share"][1], share)
     assert_close(apfl.personal(state, 1), share * own + (1 - share) * state["global"])
 
 
 def test_apfl_gives_a_dissenter_the_largest_local_share(world):
-    tiny = world(30, 30, 30, 30, swapped=[3], batch_size=10, rate=0.2)
+    tiny = world(30, 30, 30, 30, swapped=[3], batch_size=10, lr=0.2)
     state = tiny.train("apfl", 0.25)
     assert torch.equal(state["global"], tiny.train("fedavg", 0.2)["global"])
     assert state["share"][3] > state["share"][:3].max() + 0.1
@@ -156,19 +154,19 @@ def test_apfl_gives_a_dissenter_the_largest_local_share(world):
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "knn_per"])
 def test_an_interrupted_run_resumes_to_the_same_weights(world, method, monkeypatch, tmp_path):
     tiny = world(9, 20, 1, 14, swapped=[1], batch_size=4, clients_per_round=2, rounds=8)
-    base, rules = tiny.train("fedavg", 0.5), algorithm(method)
+    base, rules = tiny.train("fedavg", 0.5), ALGORITHMS[method]
     whole = tiny.train(method, VALUES[method], base)
     arguments = method, VALUES[method], tiny.schedule, base, tmp_path / "saved.safetensors"
-    play, played = rules.play, []
+    run_round, played = rules.run_round, []
 
     def failing(state, round, value):
-        play(state, round, value)
+        run_round(state, round, value)
         played.append(round.number)
         if len(played) == 3:
             raise KeyboardInterrupt
 
     monkeypatch.setenv("DISTICL_SAVE_SECONDS", "0")
-    monkeypatch.setattr(rules, "play", failing)
+    monkeypatch.setattr(rules, "run_round", failing)
     with pytest.raises(KeyboardInterrupt):
         training.train(*arguments)
     resumed = training.train(*arguments).state
@@ -180,9 +178,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(world, method, monkeypat
 def test_tuning_keeps_the_best_on_validation_data_and_passes_over_divergence(world, tmp_path):
     tiny = world(20, 20, swapped=[0, 1])
     rates = [1e-9, float("inf"), 0.5]
-    best = training.tune("fedavg", rates, tiny.schedule, tiny.holdings, None, tmp_path / "a")
+    best = training.tune("fedavg", rates, tiny.schedule, tiny.train_indices, None, tmp_path / "a")
     assert best.notes["chosen"] == 0.5
     assert best.notes["accuracies"][1:] == [0, 1]
     assert torch.equal(best.state["global"], tiny.train("fedavg", 0.5)["global"])
     with pytest.raises(DisticlError, match="fedavg diverged"):
-        training.tune("fedavg", rates[1:2], tiny.schedule, tiny.holdings, None, tmp_path / "b")
+        training.tune("fedavg", rates[1:2], tiny.schedule, tiny.train_indices, None, tmp_path / "b")

@@ -3,8 +3,8 @@ import re
 import pytest
 import yaml
 
-from disticl.config.knnper.names import METHODS
 from disticl.errors import DisticlError
+from disticl.knnper.settings.names import METHODS
 
 
 @pytest.mark.parametrize("name", ["knnper", "knnper_paper"])
@@ -48,7 +48,7 @@ def test_a_setting_reruns_only_what_depends_on_it(make_plan):
         ({"tasks": {"cifar10": {"tuning": [1]}}}, "tasks.cifar10.tuning"),
         ({"tasks": {"cifar10": {"tuning": {"apfl": [2]}}}}, "less than or equal to 1"),
         ({"tasks": {"cifar10": {"model": "resnet"}}}, "unknown model 'resnet'"),
-        ({"tasks": {"cifar10": {"model": "lstm"}}}, "a text is dealt out by role"),
+        ({"tasks": {"cifar10": {"model": "lstm"}}}, "a text is partitioned by role"),
         ({"tasks": {"cifar10": {"clients": None}}}, "needs a number of `clients`"),
         ({"tasks": {"cifar10": {"prototypes": 0.5}}}, "needs `projection`"),
         ({"tasks": {"cifar10": {"newcomers": 0.5}}}, "with `newcomers`, choose from"),

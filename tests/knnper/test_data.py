@@ -1,4 +1,4 @@
-"""Reading images and plays, and dealing them out."""
+"""Reading images and plays, and partitioning them."""
 
 import json
 
@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from disticl.config.knnper.tasks import builtin_tasks
 from disticl.data.partitions import two_stage
 from disticl.errors import DisticlError
 from disticl.knnper.data import images, plays
-from disticl.knnper.data.examples import Examples
-from disticl.knnper.data.split import Split, deal
+from disticl.knnper.data.examples import Samples
+from disticl.knnper.data.split import Split, split_clients
+from disticl.knnper.settings.tasks import builtin_tasks
 
 GOOD = {"images": np.zeros((4, 12, 12), np.uint8), "labels": np.array([0, 1, 1, 0])}
 
@@ -124,14 +124,14 @@ def test_archives_as_other_libraries_save_them(tmp_path):
         tmp_path / "all.npz", **arrays, class_names=[b"a", b"b"], writer_ids=[*"yxyx"]
     )
     images.from_files([tmp_path / "all.npz"], []).save(tmp_path / "stored")
-    found = Examples.load(tmp_path / "stored")
+    found = Samples.load(tmp_path / "stored")
     assert np.array_equal(found.inputs[..., 0], pixels)
     assert (found.labels.tolist(), found.owners.tolist()) == ([0, 1, 1, 0], [1, 0, 1, 0])
     assert found.classes == ["a", "b"]
 
 
 def test_each_writer_is_a_client_and_splits_60_20_20(writers, tmp_path):
-    deal(writers, "natural", 0, None, 2, newcomers=0.3).save(tmp_path / "split")
+    split_clients(writers, "natural", 0, None, 2, newcomers=0.3).save(tmp_path / "split")
     split = Split.load(tmp_path / "split")
     rows = np.concatenate([*split.train, *split.validation, *split.test])
     assert sorted(rows) == list(range(240))
@@ -143,22 +143,24 @@ def test_each_writer_is_a_client_and_splits_60_20_20(writers, tmp_path):
 
 
 def test_a_role_is_tested_on_what_it_says_last(samples):
-    split = deal(plays.from_files([samples / "shakespeare/all.jsonl"], print), "natural", 0, 3, 5)
+    split = split_clients(
+        plays.from_files([samples / "shakespeare/all.jsonl"], print), "natural", 0, 3, 5
+    )
     assert len(split.train) == 3
     for parts in zip(split.train, split.validation, split.test, strict=True):
         assert (np.diff(np.concatenate(parts)) == 1).all()
 
 
 def test_caps_and_impossible_deals(writers):
-    tiny = deal(writers, "natural", 0, None, 2, max_examples=2)
+    tiny = split_clients(writers, "natural", 0, None, 2, max_examples=2)
     assert [len(part[0]) for part in (tiny.train, tiny.validation, tiny.test)] == [1, 0, 1]
-    thin = deal(writers, "natural", 0, None, 2, max_train=60, max_queries=12)
+    thin = split_clients(writers, "natural", 0, None, 2, max_train=60, max_queries=12)
     assert 54 < sum(map(len, thin.train)) <= 60
     assert 6 <= sum(map(len, thin.test)) <= 12
     with pytest.raises(DisticlError, match="fewer than two clients hold 100"):
-        deal(writers, "natural", 0, None, 100)
+        split_clients(writers, "natural", 0, None, 100)
     with pytest.raises(DisticlError, match="needs `superclasses`"):
-        deal(writers, "two_stage", 0, 4, 2, dirichlet_alpha=1, fine_alpha=1)
+        split_clients(writers, "two_stage", 0, 4, 2, dirichlet_alpha=1, fine_alpha=1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from disticl.errors import DisticlError
-from disticl.knnper.algorithms import algorithm
+from disticl.knnper.algorithms import ALGORITHMS
 from disticl.knnper.data import images, plays
 from disticl.knnper.learner import Learner
 from disticl.knnper.models import build
@@ -22,7 +22,7 @@ def pictures(samples):
 
 
 def schedule_of(network, examples):
-    return Schedule(Learner(network, examples), HOLDINGS, 3, 0, 1, None, 1, 8, 5e-4, rate=0.01)
+    return Schedule(Learner(network, examples), HOLDINGS, 3, 0, 1, None, 1, 8, 5e-4, lr=0.01)
 
 
 def test_mobilenet_v2_completes_a_round_and_averages_its_statistics(pictures, tmp_path):
@@ -44,7 +44,7 @@ def test_personal_models_carry_batch_statistics(pictures, pretrained, tmp_path, 
     schedule = schedule_of(build("mobilenet_v2", pictures, 0, pretrained[0]), pictures)
     initial, n = schedule.learner.initial, schedule.learner.trainable
     state = train(method, 1, schedule, {"global": initial}, tmp_path / "saved").state
-    weights = algorithm(method).personal(state, 0)
+    weights = ALGORITHMS[method].personal(state, 0)
     assert weights.isfinite().all()
     assert not torch.equal(weights[n:], initial[n:])
 

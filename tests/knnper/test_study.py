@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import yaml
 
-from disticl.config.knnper.names import METHODS
-from disticl.config.pipelines import plan_study
-from disticl.knnper.data.examples import Examples
+from disticl.knnper.data.examples import Samples
 from disticl.knnper.data.split import Split
-from disticl.stages.knnper.estimate import estimate
+from disticl.knnper.estimate import estimate
+from disticl.knnper.settings.names import METHODS
+from disticl.runner.pipelines import plan_study
 from disticl.storage import read_arrays, read_table
 
 TINY = {"clients": 4, "rounds": 4, "batch_size": 8, "clients_per_round": None, "min_examples": 5}
@@ -105,14 +105,14 @@ def fitted(plan):
 
 @pytest.fixture
 def spoiling(config, root, run_jobs, tmp_path_factory):
-    """Runs a study after replacing some rows by noise, once the clients have been dealt out."""
+    """Runs a study after replacing some rows by noise, once the clients have been partitioned."""
 
     def run(rows_of, **changes):
         with contextlib.chdir(tmp_path_factory.mktemp("spoilt")):
             plan = plan_study(config | {"datasets": ["cifar10"]} | changes, root)
             run_jobs(job for job in plan.pending() if job.rule in ("load_examples", "partition"))
-            (stored,), (dealt,) = plan.paths("load_examples"), plan.paths("partition")
-            data, rows = Examples.load(Path(stored)), rows_of(Split.load(Path(dealt)))
+            (stored,), (split,) = plan.paths("load_examples"), plan.paths("partition")
+            data, rows = Samples.load(Path(stored)), rows_of(Split.load(Path(split)))
             inputs, labels = data.inputs.copy(), data.labels.copy()
             inputs[rows], labels[rows] = 255 - inputs[rows], (labels[rows] + 1) % 4
             replace(data, inputs=inputs, labels=labels).save(Path(stored))

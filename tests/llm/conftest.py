@@ -7,7 +7,7 @@ import sentencepiece
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, LlamaTokenizer
 
-from disticl.config.tasks import builtin_tasks
+from disticl.icl.settings.tasks import builtin_tasks
 from disticl.llm.prompts import build_prompt
 
 LLAMA = {"intermediate_size": 48, "num_key_value_heads": 2}

@@ -3,14 +3,18 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from disticl.config.tasks import Prompt, builtin_tasks
 from disticl.errors import DisticlError
-from disticl.federation.answers import Question, answer_by_llm
-from disticl.llm.huggingface import HuggingFaceLLM
-from disticl.llm.prompts import build_prompt, fit_examples
-from disticl.stages.answering import judge
+from disticl.icl.predictions import judge
+from disticl.icl.predictor import Predictor, Question
+from disticl.icl.settings.tasks import builtin_tasks
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.llm.prompts import Prompt, build_prompt, fit_examples
 
 WORDING = Prompt(instruction="Sort:", template="{text}\nIs {label}.", labels=("order", "late"))
+
+
+def answer_by_llm(questions, llm, prompt, order, scoring, cache_dir, calibrate=False):
+    return Predictor(llm, prompt, order, scoring, calibrate, cache_dir=cache_dir).predict(questions)
 
 
 def question(texts, query="Where is it?"):

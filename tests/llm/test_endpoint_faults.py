@@ -14,11 +14,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from disticl.config.llms import LLM
 from disticl.errors import DisticlError
-from disticl.llm import api
-from disticl.llm.backends import open_llm
-from disticl.llm.generation import generate
+from disticl.llm.base import generate, open_llm
+from disticl.llm.openai import api
+from disticl.settings.llms import LLM
 
 KEY = "sk-test-0123456789abcdefghij"
 

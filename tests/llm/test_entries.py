@@ -4,9 +4,9 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from disticl.config.llms import LLM
 from disticl.errors import DisticlError
-from disticl.llm.backends import check_llm, open_llm
+from disticl.llm.base import check_llm, open_llm
+from disticl.settings.llms import LLM
 
 REMOTE = {"name": "m", "endpoint": "http://127.0.0.1:8080/v1"}
 

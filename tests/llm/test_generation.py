@@ -7,9 +7,9 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from disticl.errors import DisticlError
-from disticl.llm import rolling
-from disticl.llm.generation import generate
-from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.base import generate
+from disticl.llm.local import rolling
+from disticl.llm.local.huggingface import HuggingFaceLLM
 
 FAST = ["gpt_neo", "gpt2", "llama", "mistral", "qwen2"]
 PLAIN = ["gpt_neox", "llama_gelu", "mamba"]

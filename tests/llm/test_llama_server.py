@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from disticl.config.llms import LLM
 from disticl.errors import DisticlError
-from disticl.llm.backends import open_llm
-from disticl.llm.generation import generate
-from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.base import generate, open_llm
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.settings.llms import LLM
 
 pytest_plugins = ["tests.llama_server"]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from disticl.llm.matching import by_first_token, by_text, start_apart
+from disticl.llm.openai.matching import by_first_token, by_text, start_apart
 
 LABELS = ["account", "subjective", "substitute", "5"]
 

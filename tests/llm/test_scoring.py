@@ -1,13 +1,15 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from disticl.errors import DisticlError
-from disticl.llm import linear
-from disticl.llm.huggingface import HuggingFaceLLM
-from disticl.llm.packed import PackedScorer
-from disticl.llm.plain import PlainScorer
+from disticl.llm.local import linear
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.llm.local.packed import PackedScorer
+from disticl.llm.local.plain import PlainScorer
 
 MAIN = ["gpt_neo", "gpt2", "llama"]
 PACKED, PLAIN = [*MAIN, "mistral", "qwen2"], ["gpt_neox", "llama_gelu", "mamba"]
@@ -160,3 +162,31 @@ def test_the_gpu_agrees_with_the_cpu(
     assert isinstance(llm._scorer, PackedScorer) == (architecture in PACKED)
     assert (llm.precision == "fp32") == (precision == "fp32")
     np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=tolerance)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_two_lanes_score_as_one_and_a_failure_in_either_is_raised(
+    tiny_model, helpdesk, labels, two_threads, monkeypatch
+):
+    name, prompts = tiny_model("llama"), [f"{text}\nTopic: " for text, _ in helpdesk[:30]]
+    llm, run, threads = HuggingFaceLLM(name), PackedScorer._run, set()
+
+    def watched(*arguments):
+        threads.add((threading.get_ident(), torch.get_num_threads()))
+        return run(*arguments)
+
+    monkeypatch.setattr(PackedScorer, "_run", watched)
+    scores = llm.score(prompts, labels)
+    assert [count for _, count in threads] == [1, 1]
+    assert torch.get_num_threads() == 2
+    np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=5e-4)
+    monkeypatch.setattr(PackedScorer, "_run", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        llm.score(prompts, labels)

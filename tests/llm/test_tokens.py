@@ -3,7 +3,7 @@ import copy
 import pytest
 
 from disticl.errors import DisticlError
-from disticl.llm.tokens import PromptTokenizer
+from disticl.llm.local.tokens import PromptTokenizer
 
 TURNS = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Assistant:\n"
 

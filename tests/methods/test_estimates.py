@@ -8,11 +8,11 @@ import pytest
 from disticl.clients.network import Ledger
 from disticl.clients.summary import load_summaries, save_summaries, summarise
 from disticl.clients.tariff import Tariff
-from disticl.config.names import METHODS
-from disticl.methods.base import get_method
-from disticl.methods.joint_allocator import train_joint
-from disticl.methods.oracle_budgets import oracle_budgets
-from disticl.methods.trained import load_allocator
+from disticl.icl.methods.fitting import load_allocator
+from disticl.icl.methods.joint_allocator import train_joint
+from disticl.icl.methods.oracle_budgets import oracle_budgets
+from disticl.icl.methods.registry import GATHER
+from disticl.icl.settings.names import METHODS
 from tests.methods.worlds import World, rows
 
 
@@ -31,7 +31,7 @@ def planned(world, method, **more):
 @pytest.mark.parametrize("total", [1, 7, 13])
 def test_budgets_sum_to_exactly_the_total_in_one_round(world, method, total):
     context = planned(world, method, budget=total)
-    received = get_method(method)(context, world.queries).received
+    received = GATHER[method](context, world.queries).received
     available = np.minimum(np.bincount(world.owners), world.k).sum()
     assert set(map(len, rows(received))) == {min(total, available)}
     assert (context.network.ledger.rounds, context.network.ledger.distances) == (30, 0)
@@ -43,7 +43,7 @@ def test_no_method_exceeds_the_spending_cap(world, method):
     prices, cap = rng.choice([0, 0.1, 1, 2.5], world.clients), float(rng.uniform(0, 6))
     context = planned(world, method)
     context.network.tariff = Tariff(prices, cap)
-    gathered = get_method(method)(context, world.queries)
+    gathered = GATHER[method](context, world.queries)
     paid = context.network.tally(30).examples @ prices
     assert paid.max() <= cap
     if METHODS[method].clients:
@@ -66,7 +66,7 @@ def regions(scale=1, offset=0):
 
 
 def recall(world, method, context):
-    got = rows(get_method(method)(context, world.queries).received)
+    got = rows(GATHER[method](context, world.queries).received)
     tops = [world.top(query, world.k) for query in world.queries]
     return np.mean([np.isin(top, own).mean() for top, own in zip(tops, got, strict=True)])
 
@@ -123,5 +123,5 @@ def test_two_phase_fills_a_cap_from_the_cheap_client_among_many():
     world = World(points[:400], np.arange(400) % 20, points[400:], 20, 8)
     context = world.context()
     context.network.tariff = Tariff.of(20, [1] + [10] * 19, 8)
-    chosen = get_method("two_phase")(context, world.queries).chosen
+    chosen = GATHER["two_phase"](context, world.queries).chosen
     assert rows(chosen) == [world.top(query, 8, world.held(0)) for query in world.queries]

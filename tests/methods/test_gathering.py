@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from disticl.clients.network import Ledger
-from disticl.methods.allocator import Allocator
-from disticl.methods.allocator_training import train_allocator
-from disticl.methods.base import fetch_nearest, get_method
-from disticl.methods.oracle_budgets import oracle_budgets, quantise
+from disticl.icl.methods.allocator import Allocator
+from disticl.icl.methods.allocator_training import train_allocator
+from disticl.icl.methods.base import fetch_nearest
+from disticl.icl.methods.oracle_budgets import oracle_budgets, quantise
+from disticl.icl.methods.registry import GATHER
 from disticl.retrieval.index import Index
 from disticl.retrieval.vote import choose_weight, interpolate, vote
 from tests.methods.worlds import World, rows
@@ -53,7 +54,7 @@ def test_methods_choose_the_nearest_of_their_budgets(world, method):
         "zero_shot": [0] * clients,
     }[method]
     context = world.context(allocator=constant, buffer=1)
-    gathered = get_method(method)(context, world.queries)
+    gathered = GATHER[method](context, world.queries)
     sent = [world.union(query, budgets) for query in world.queries]
     assert rows(gathered.received) == sent
     assert rows(gathered.chosen) == [
@@ -69,7 +70,7 @@ def test_methods_choose_the_nearest_of_their_budgets(world, method):
 def test_two_phase_gets_the_pooled_top_k_for_k_examples(world):
     context = world.context()
     top = [world.top(query, world.k) for query in world.queries]
-    assert rows(get_method("two_phase")(context, world.queries).chosen) == top
+    assert rows(GATHER["two_phase"](context, world.queries).chosen) == top
     ledger = context.network.ledger
     assert (ledger.examples, ledger.rounds) == (sum(map(len, top)), 2 * len(top))
 
@@ -86,7 +87,7 @@ def test_pruned_two_phase_equals_the_pooled_search_for_any_partition(seed):
     world = World(points[:size], owners, points[size:], clients, k)
     context = world.context()
     top = [world.top(query, k) for query in world.queries]
-    assert rows(get_method("two_phase")(context, world.queries).chosen) == top
+    assert rows(GATHER["two_phase"](context, world.queries).chosen) == top
     assert context.network.ledger.examples == sum(map(len, top))
 
 
@@ -94,7 +95,7 @@ def test_two_phase_sends_far_fewer_than_k_distances_a_client():
     points = np.random.default_rng(0).normal(size=(4020, 4)).astype(np.float32)
     world = World(points[:4000], np.arange(4000) % 100, points[4000:], 100, 32)
     context = world.context()
-    get_method("two_phase")(context, world.queries)
+    GATHER["two_phase"](context, world.queries)
     assert context.network.ledger.distances / 20 < 32 * 100 / 10
     assert context.network.ledger.rounds / 20 <= 5
 
@@ -111,7 +112,7 @@ def test_the_weight_goes_to_whichever_is_right():
 def test_proxy_only_asks_no_client(world):
     ids = np.arange(0, len(world.vectors), 2)
     context = world.context(proxy=world.client(ids))
-    chosen = get_method("proxy_only")(context, world.queries).chosen
+    chosen = GATHER["proxy_only"](context, world.queries).chosen
     assert rows(chosen) == [world.top(query, world.k, ids) for query in world.queries]
     assert context.network.ledger == Ledger()
 
@@ -123,7 +124,7 @@ def full_world():
 
 
 def test_social_learning_takes_k_of_the_equal_shares_at_random(full_world):
-    gathered = get_method("social_learning")(full_world.context(), full_world.queries)
+    gathered = GATHER["social_learning"](full_world.context(), full_world.queries)
     places = []
     for query, chosen in zip(full_world.queries, rows(gathered.chosen), strict=True):
         sent = full_world.top(query, 6, full_world.union(query, [2, 2, 2]))
@@ -133,7 +134,7 @@ def test_social_learning_takes_k_of_the_equal_shares_at_random(full_world):
 
 
 def test_random_budgets_reach_every_split_of_k(full_world):
-    received = get_method("random")(full_world.context(), full_world.queries).received
+    received = GATHER["random"](full_world.context(), full_world.queries).received
     splits = {tuple(np.bincount(full_world.owners[ids], minlength=3)) for ids in rows(received)}
     assert splits == {(a, b, 4 - a - b) for a in range(5) for b in range(5 - a)}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from disticl.clients.local import LocalClient
 from disticl.clients.network import Network
-from disticl.methods.base import Context
+from disticl.icl.methods.base import Context
 from disticl.retrieval.index import Index
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from disticl import Federation
-from disticl.config.names import DEFAULT_ENCODER
 from disticl.data.files import read_queries
+from disticl.live.site import Site
 from disticl.retrieval.encoder import Encoder
-from disticl.sites.site import Site
+from disticl.settings.names import DEFAULT_ENCODER
 
 
 @pytest.fixture(scope="session", autouse=True)

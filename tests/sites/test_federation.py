@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from disticl import DisticlError, Federation
 from disticl.cli import app
-from disticl.config.names import METHODS
 from disticl.data.files import read_examples
+from disticl.icl.settings.names import METHODS
 
 LLM = "HuggingFaceTB/SmolLM2-135M"
 
@@ -236,3 +236,26 @@ def test_the_readmes_example(embedded, root, monkeypatch, capsys):
     monkeypatch.chdir(root)
     exec(code, {})
     assert capsys.readouterr().out.startswith("billing {")
+
+
+def test_order_and_scoring_reach_the_llm(connect, files, monkeypatch):
+    seen = []
+
+    class Recorder:
+        identity = "recorder"
+
+        def fits(self, prompt, labels):
+            return True
+
+        def stream(self, prompts, labels, rule):
+            seen.append((prompts[0], rule))
+            yield 0, np.zeros(len(labels))
+
+    monkeypatch.setattr("disticl.live.federation.open_llm", lambda _: Recorder())
+    federation = connect(files, llm="a", order="nearest_first", scoring="perplexity")
+    answer = federation.ask("Where is my parcel?", k=3)
+    ((prompt, scoring),) = seen
+    assert prompt.splitlines()[:6:2] == [example.text for example in answer.examples]
+    assert scoring == "perplexity"
+    with pytest.raises(DisticlError, match="order: input should be"):
+        connect(files, order="first")

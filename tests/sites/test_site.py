@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
-from disticl.sites.app import create_app
-from disticl.sites.ledger import LedgerFile
-from disticl.sites.site import Limits, Site
-from disticl.sites.wire import Bill, encode_vectors
+from disticl.live.app import create_app
+from disticl.live.ledger import LedgerFile
+from disticl.live.site import Limits, Site
+from disticl.live.wire import Bill, encode_vectors
 
 # Random text is never a vector, so every other request gets real ones and reaches the search.
 HOOKS = """

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from disticl.config.designs import builtin_designs
+from disticl.settings.designs import builtin_designs
 
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
@@ -12,11 +12,12 @@ def test_the_papers_study_builds_its_dag_without_a_download(new_workflow, root):
     workflow = new_workflow()
     study = yaml.safe_load((root / "studies/paper.yaml").read_text())
     jobs = workflow.pending(study, env=OFFLINE | {"HF_HOME": str(workflow.folder / "hub")})
-    assert all(jobs[experiment] == 1 for experiment in builtin_designs())
-    assert (jobs["paraphrase"], jobs["project"], jobs["infer_endpoint"]) == (3, 3, 8)
+    assert all(jobs[experiment] == 1 for experiment in builtin_designs("disticl.icl.settings"))
+    assert (jobs["paraphrase"], jobs["project"], jobs["infer_endpoint"]) == (3, 3, 1)
+    assert jobs["infer"] == 7 + 2  # Table 1's data sets, and two more local LLMs on Subj
     assert not (workflow.folder / "hub").exists()
     jobs = workflow.pending(study, "main", env=OFFLINE)
-    assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 56)
+    assert (jobs["load"], jobs["embed"], jobs["train_allocator"], jobs["infer"]) == (7, 7, 21, 7)
 
 
 def test_a_target_needs_no_other_experiments_key(new_workflow):

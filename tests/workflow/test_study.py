@@ -16,7 +16,7 @@ import yaml
 from typer.testing import CliRunner
 
 from disticl.cli import app
-from disticl.config.names import PAPER_METHODS
+from disticl.settings.names import PAPER_METHODS
 from disticl.storage import read_arrays, read_table
 
 LLM = "HuggingFaceTB/SmolLM2-135M"
@@ -155,7 +155,7 @@ def test_a_skipped_llm_is_not_fetched_and_its_cells_say_so(finished):
     finished.run(study | {"skip_llms": ["no/such-model"]}, "tables")
     table = pd.read_csv(finished.folder / "results/skipping/tables/main_accuracy.csv")
     voted = 100 * metrics(finished).query("method == 'uniform'")["accuracy"].mean()
-    assert table["Help desk"].tolist() == [f"{voted:.2f} ± 0.00", "not run"]
+    assert table["Help desk"].tolist() == [f"{voted:.2f}", "not run"]
 
 
 def test_the_study_that_init_proposes_runs(finished, root):

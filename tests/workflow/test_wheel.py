@@ -41,5 +41,5 @@ def test_a_wheel_and_a_git_url_each_give_table_1(root, tmp_path):
         assert installed(environment) == before
         bundle = {str(path) for path in before}
         assert {"bundle/studies/paper.yaml", "bundle/profiles/slurm/config.yaml"} <= bundle
-        assert {"config/knnper/tasks.yaml", "bundle/studies/knnper.yaml"} <= bundle
+        assert {"knnper/settings/tasks.yaml", "bundle/studies/knnper.yaml"} <= bundle
     assert number == 1

@@ -1,9 +1,11 @@
 rule oracle_budgets:
     """Algorithm 1, on one seed's proxy set."""
     input:
-        inputs("oracle_budgets"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        clients=upstream("index"),
     output:
-        out=output_path("oracle_budgets"),
+        out=stored("oracle_budgets"),
     log:
         log_path("oracle_budgets"),
     benchmark:
@@ -14,17 +16,21 @@ rule oracle_budgets:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("oracle_budgets"),
+        k=setting("k"),
+        proxy_size=setting("proxy_size"),
+        proxy_class=setting("proxy_class"),
+        seed=setting("seed"),
+        mode=setting("mode"),
     script:
-        "../scripts/stage.py"
+        "../scripts/oracle_budgets.py"
 
 
 rule train_allocator:
-    """Train one perceptron per client."""
+    """Train one perceptron per client on the oracle budgets."""
     input:
-        inputs("train_allocator"),
+        oracle=upstream("oracle_budgets"),
     output:
-        out=output_path("train_allocator"),
+        out=stored("train_allocator"),
     log:
         log_path("train_allocator"),
     benchmark:
@@ -35,17 +41,23 @@ rule train_allocator:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("train_allocator"),
+        k=setting("k"),
+        delta=setting("delta"),
+        quant_ratio=setting("quant_ratio"),
+        seed=setting("seed"),
     script:
-        "../scripts/stage.py"
+        "../scripts/train_allocator.py"
 
 
 rule train_joint:
     """Train one allocator for all clients, from distances."""
     input:
-        inputs("train_joint"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        clients=upstream("index"),
+        summaries=upstream("summarise"),
     output:
-        out=output_path("train_joint"),
+        out=stored("train_joint"),
     log:
         log_path("train_joint"),
     benchmark:
@@ -56,17 +68,22 @@ rule train_joint:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("train_joint"),
+        k=setting("k"),
+        proxy_size=setting("proxy_size"),
+        proxy_class=setting("proxy_class"),
+        seed=setting("seed"),
     script:
-        "../scripts/stage.py"
+        "../scripts/train_joint.py"
 
 
 rule project:
     """Lay the queries out by t-SNE, with their oracle budgets."""
     input:
-        inputs("project"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        clients=upstream("index"),
     output:
-        out=output_path("project"),
+        out=stored("project"),
     log:
         log_path("project"),
     benchmark:
@@ -77,6 +94,7 @@ rule project:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("project"),
+        k=setting("k"),
+        max_queries=setting("max_queries"),
     script:
-        "../scripts/stage.py"
+        "../scripts/project.py"

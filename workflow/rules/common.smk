@@ -1,15 +1,12 @@
-# The study's plan, and the functions through which rules look their jobs up in it.
+# The study's plan, and the functions that the rules are written with.
 
 import os
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 
-from disticl.config import resources as needs
-from disticl.config.bundle import LIBRARY
-from disticl.config.jobs import STORE, output_path
-from disticl.config.pipelines import plan_study
-from disticl.errors import DisticlError
+from disticl.knnper import jobs as knnper_jobs
+from disticl.plan import resources as needs
+from disticl.plan.jobs import STORE, log_path
+from disticl.runner.pipelines import LIBRARY, STAGES, VIEWS
+from disticl.runner.rules import Rules
 
 # Jobs inherit these. Libraries then report on long work only, and not ten times a second.
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -17,60 +14,46 @@ os.environ.setdefault("TQDM_DELAY", "5")
 os.environ.setdefault("TQDM_MININTERVAL", "20")
 os.environ.update(DISTICL_LIBRARY=str(LIBRARY))
 
+study = Rules(workflow)
+plan = study.plan
+upstream, setting, outputs_of = study.upstream, study.setting, study.outputs_of
+outdated, llm_threads = study.outdated, study.llm_threads
 
-@contextmanager
-def one_line_errors():
-    try:
-        yield
-    except DisticlError as error:
-        sys.exit(f"Error: {error}")
-
-
-with one_line_errors():
-    plan = plan_study(config, Path(workflow.basedir, "examples"))
-
+PIPELINE = plan.study.pipeline
+PREFIX = "knnper_" if PIPELINE == "knnper" else ""  # of the scripts that each paper has its own of
+SECTIONS = [section.path for section in plan.sections.values()]
+THREADS = plan.study.threads or 1
 ENVIRONMENT = f"../../envs/{plan.study.conda_env}.yaml"
+DATASET = ("load", "merge", "swap_proxy", "paraphrase")  # the rules that a data set may come from
 
 
 wildcard_constraints:
     job=r"[\w.-]+",
 
 
-def preflight():
-    # Imported late, so that dry runs and cluster jobs, which read this file too, stay light.
-    from disticl.stages.preflight import check
-
-    with one_line_errors():
-        check(plan, {str(path) for job in workflow.dag.jobs for path in job.output})
+def stored(rule):
+    return STAGES[rule].path()
 
 
-def job_of(stage, wildcards):
-    path = output_path(stage, wildcards.job)
-    if path not in plan.jobs:
-        sys.exit(f"Error: {path} is not in this study; did it or its data change during the run?")
-    return plan.jobs[path]
+def benchmark_path(rule):
+    return f"{STORE}/benchmarks/{rule}/{{job}}.tsv"
 
 
-def inputs(stage):
-    return unpack(lambda wildcards: job_of(stage, wildcards).input_paths)
-
-
-def settings(stage):
-    return lambda wildcards: job_of(stage, wildcards).settings
-
-
-def places(stage):
-    # Snakemake does not track a parameter that takes `output`, so moving files reruns nothing.
-    return lambda wildcards, output: job_of(stage, wildcards).places
-
-
-def section_settings(section):
+def given(value):
     # A function, or Snakemake would take the braces in a prompt's template for wildcards.
-    return lambda wildcards: section.settings | {"stage": f"{plan.stages}experiment"}
+    return lambda wildcards: value
 
 
-def aggregate_settings(wildcards):
-    return {"runs": plan.runs, "resolved": plan.resolved, "stage": f"{plan.stages}aggregate"}
+def results_for(section):
+    return lambda wildcards: study.scheduled.inputs(section)
+
+
+def holders(wildcards):
+    return study.scheduled.holders
+
+
+def fingerprint(path):
+    return lambda wildcards: plan.fingerprints[path]
 
 
 def in_report(path, section):
@@ -79,14 +62,6 @@ def in_report(path, section):
         return path
     title = (section.design.title or section.name).replace("{", "(").replace("}", ")")
     return report(path, category=title)
-
-
-def log_path(stage):
-    return f"{STORE}/logs/{stage}/{{job}}.log"
-
-
-def benchmark_path(stage):
-    return f"{STORE}/benchmarks/{stage}/{{job}}.tsv"
 
 
 def light_memory(wildcards, input, attempt):
@@ -102,7 +77,7 @@ def model_memory(wildcards, input, attempt):
 
 
 def embed_minutes(wildcards, input, attempt):
-    return needs.model_minutes("embed", input.model, input.dataset, 1, attempt)
+    return needs.model_minutes("embed", input.model, [input.dataset], 1, attempt)
 
 
 def infer_minutes(wildcards, input, attempt):
@@ -110,11 +85,11 @@ def infer_minutes(wildcards, input, attempt):
 
 
 def paraphrase_minutes(wildcards, input, attempt):
-    return needs.model_minutes("paraphrase", input.model, input.dataset, 1, attempt)
+    return needs.model_minutes("paraphrase", input.model, [input.dataset], 1, attempt)
 
 
-def federated_memory(stage):
-    return lambda wildcards, attempt: needs.federated_memory(job_of(stage, wildcards), attempt)
+def federated_memory(wildcards, attempt):
+    return knnper_jobs.federated_memory(study.job(wildcards), attempt)
 
 
 def growing(minutes):

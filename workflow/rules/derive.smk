@@ -1,9 +1,9 @@
 rule merge:
     """Make several data sets into one, with a client for each."""
     input:
-        inputs("merge"),
+        parts=upstream("load"),
     output:
-        out=output_path("merge"),
+        out=stored("merge"),
     log:
         log_path("merge"),
     benchmark:
@@ -12,15 +12,16 @@ rule merge:
     conda:
         ENVIRONMENT
     script:
-        "../scripts/stage.py"
+        "../scripts/merge.py"
 
 
 rule swap_proxy:
     """Fill the proxy pool with another data set's texts."""
     input:
-        inputs("swap_proxy"),
+        dataset=upstream("load", "merge", named="dataset"),
+        other=upstream("load", named="other"),
     output:
-        out=output_path("swap_proxy"),
+        out=stored("swap_proxy"),
     log:
         log_path("swap_proxy"),
     benchmark:
@@ -29,30 +30,33 @@ rule swap_proxy:
     conda:
         ENVIRONMENT
     params:
-        settings=settings("swap_proxy"),
+        proxy_size=setting("proxy_size"),
     script:
-        "../scripts/stage.py"
+        "../scripts/swap_proxy.py"
 
 
 rule paraphrase:
     """Reword the clients' examples and the queries with a small LLM."""
     input:
-        inputs("paraphrase"),
+        dataset=upstream("load", "merge", "swap_proxy"),
+        model=upstream("download_model"),
     output:
-        out=output_path("paraphrase"),
+        out=stored("paraphrase"),
     log:
         log_path("paraphrase"),
     benchmark:
         benchmark_path("paraphrase")
     conda:
         ENVIRONMENT
-    threads: plan.study.threads
+    threads: llm_threads
     resources:
         mem_mb=model_memory,
         runtime=paraphrase_minutes,
         models=1,
     params:
-        settings=settings("paraphrase"),
-        places=places("paraphrase"),
+        llm=setting("llm"),
+        largest_proxy=setting("largest_proxy"),
+        max_queries=setting("max_queries"),
+        cache_dir=setting("cache_dir"),
     script:
-        "../scripts/stage.py"
+        "../scripts/paraphrase.py"

@@ -1,33 +1,37 @@
 rule embed:
     """Embed a data set, once per encoder."""
     input:
-        inputs("embed"),
+        dataset=upstream(*DATASET),
+        model=upstream("download_model"),
     output:
-        out=output_path("embed"),
+        out=stored("embed"),
     log:
         log_path("embed"),
     benchmark:
         benchmark_path("embed")
     conda:
         ENVIRONMENT
-    threads: plan.study.threads
+    threads: THREADS
     resources:
         mem_mb=model_memory,
         runtime=embed_minutes,
         models=1,
     params:
-        settings=settings("embed"),
-        places=places("embed"),
+        encoder=setting("encoder"),
+        normalize=setting("normalize"),
+        cache_dir=setting("cache_dir"),
     script:
-        "../scripts/stage.py"
+        "../scripts/embed.py"
 
 
 rule index:
     """Build one FAISS index per client."""
     input:
-        inputs("index"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        partition=upstream("partition"),
     output:
-        out=directory(output_path("index")),
+        out=directory(stored("index")),
     log:
         log_path("index"),
     benchmark:
@@ -38,15 +42,16 @@ rule index:
         mem_mb=light_memory,
         runtime=light_minutes,
     script:
-        "../scripts/stage.py"
+        "../scripts/index.py"
 
 
 rule summarise:
     """Collect the summary that each client publishes."""
     input:
-        inputs("summarise"),
+        vectors=upstream("embed"),
+        clients=upstream("index"),
     output:
-        out=output_path("summarise"),
+        out=stored("summarise"),
     log:
         log_path("summarise"),
     benchmark:
@@ -57,6 +62,6 @@ rule summarise:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("summarise"),
+        min_group=setting("min_group"),
     script:
-        "../scripts/stage.py"
+        "../scripts/summarise.py"

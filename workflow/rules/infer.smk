@@ -1,50 +1,39 @@
 rule infer:
-    """Answer one method's queries with one LLM, for all seeds."""
+    """Score all methods' and seeds' prompts for one data set with one LLM."""
     input:
-        inputs("infer"),
+        datasets=upstream(*DATASET),
+        retrieved=upstream("retrieve"),
+        model=upstream("download_model"),
     output:
-        out=output_path("infer"),
+        out=stored("infer"),
     log:
         log_path("infer"),
     benchmark:
         benchmark_path("infer")
     conda:
         ENVIRONMENT
-    threads: plan.study.threads
+    threads: llm_threads
     resources:
         mem_mb=model_memory,
         runtime=infer_minutes,
         models=1,
     params:
-        settings=settings("infer"),
-        places=places("infer"),
+        llm=setting("llm"),
+        runs=setting("runs"),  # of each: prompt, order, and scoring and calibrate or max_tokens
+        shard=setting("shard"),
+        shards=setting("shards"),
+        cache_dir=setting("cache_dir"),
     script:
-        "../scripts/stage.py"
-
-
-rule vote:
-    """Answer one method's queries by the neighbours' vote, for `llms: [none]`."""
-    input:
-        inputs("vote"),
-    output:
-        out=output_path("vote"),
-    log:
-        log_path("vote"),
-    benchmark:
-        benchmark_path("vote")
-    localrule: True
-    conda:
-        ENVIRONMENT
-    script:
-        "../scripts/stage.py"
+        "../scripts/infer.py"
 
 
 rule infer_endpoint:
-    """Answer one method's queries with an LLM behind an endpoint, from where the network is."""
+    """The same for an LLM behind an endpoint, from where the network is."""
     input:
-        inputs("infer_endpoint"),
+        datasets=upstream(*DATASET),
+        retrieved=upstream("retrieve"),
     output:
-        out=output_path("infer_endpoint"),
+        out=stored("infer_endpoint"),
     log:
         log_path("infer_endpoint"),
     benchmark:
@@ -55,18 +44,42 @@ rule infer_endpoint:
     resources:
         endpoint_jobs=1,
     params:
-        settings=settings("infer_endpoint"),
-        places=places("infer_endpoint"),
+        llm=setting("llm"),
+        runs=setting("runs"),  # of each: prompt, order, and scoring and calibrate or max_tokens
+        transport=setting("transport"),
+        cache_dir=setting("cache_dir"),
     script:
-        "../scripts/stage.py"
+        "../scripts/infer_endpoint.py"
+
+
+rule vote:
+    """Answer one method's queries by the neighbours' vote, for `llms: [none]`."""
+    input:
+        dataset=upstream(*DATASET),
+        retrieved=upstream("retrieve"),
+    output:
+        out=stored("vote"),
+    log:
+        log_path("vote"),
+    benchmark:
+        benchmark_path("vote")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/vote.py"
 
 
 rule mix:
     """Mix an LLM's probabilities with the neighbours' vote."""
     input:
-        inputs("mix"),
+        dataset=upstream(*DATASET),
+        retrieved=upstream("retrieve", named="retrieved"),
+        answers=upstream("infer", "infer_endpoint", named="answers"),
+        tuning=upstream("retrieve", named="tuning", optional=True),
+        tuning_answers=upstream("infer", "infer_endpoint", named="tuning_answers", optional=True),
     output:
-        out=output_path("mix"),
+        out=stored("mix"),
     log:
         log_path("mix"),
     benchmark:
@@ -75,6 +88,9 @@ rule mix:
     conda:
         ENVIRONMENT
     params:
-        settings=settings("mix"),
+        seeds=setting("seeds"),
+        weight=setting("weight", optional=True),
+        runs=setting("runs"),
+        tuning_runs=setting("tuning_runs", optional=True),
     script:
-        "../scripts/stage.py"
+        "../scripts/mix.py"

@@ -1,11 +1,20 @@
+# These files have fixed names, so `outdated` runs a rule again when its settings or code change.
+
+
 rule aggregate:
     """Collect every run of the study."""
     input:
-        **plan.collected,
+        datasets=outputs_of("load", "load_examples"),
+        vectors=outputs_of("embed"),
+        retrieved=outputs_of("retrieve"),
+        answers=outputs_of("infer", "infer_endpoint", "vote"),
+        mixed=outputs_of("mix"),
+        scores=outputs_of("evaluate"),
+        outdated=outdated(plan.manifest),
     output:
         metrics=f"{plan.folder}/metrics.csv",
         details=f"{plan.folder}/{plan.details}.parquet",
-        manifest=f"{plan.folder}/manifest.json",
+        manifest=plan.manifest,
     log:
         f"{plan.folder}/logs/aggregate.log",
     benchmark:
@@ -14,9 +23,12 @@ rule aggregate:
     conda:
         ENVIRONMENT
     params:
-        settings=aggregate_settings,
+        runs=given(plan.runs),
+        resolved=given(plan.resolved),
+        holders=holders,
+        fingerprint=fingerprint(plan.manifest),
     script:
-        "../scripts/stage.py"
+        f"../scripts/{PREFIX}aggregate.py"
 
 
 # Each experiment is a target of its own, which runs only the jobs that it needs.
@@ -26,7 +38,8 @@ for section in plan.sections.values():
         name:
             section.name
         input:
-            inputs=section.inputs,
+            results=results_for(section),
+            outdated=outdated(section.path),
         output:
             section=section.path,
             tables=[in_report(path, section) for path in section.tables],
@@ -39,16 +52,22 @@ for section in plan.sections.values():
         conda:
             ENVIRONMENT
         params:
-            settings=section_settings(section),
+            design=given(section.settings["design"]),
+            views=given(section.views),
+            cases=given(section.cases),
+            runs=given(section.runs),
+            skipped=given(section.skipped),
+            holders=holders,
+            fingerprint=fingerprint(section.path),
         script:
-            "../scripts/stage.py"
+            f"../scripts/{PREFIX}experiment.py"
 
 
 rule report:
     """Put every table and figure, and the manifest, on one page."""
     input:
-        manifest=rules.aggregate.output.manifest,
-        sections=[section.path for section in plan.sections.values()],
+        manifest=plan.manifest,
+        sections=SECTIONS,
         shown=plan.tables + plan.figures,
     output:
         out=report(f"{plan.folder}/report.html", category="Everything on one page"),
@@ -59,5 +78,7 @@ rule report:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        views=VIEWS,
     script:
-        "../scripts/stage.py"
+        "../scripts/report.py"

@@ -1,9 +1,10 @@
 rule pooled_search:
     """Choose the queries and find their top k in the pooled data."""
     input:
-        inputs("pooled_search"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
     output:
-        out=output_path("pooled_search"),
+        out=stored("pooled_search"),
     log:
         log_path("pooled_search"),
     benchmark:
@@ -14,17 +15,25 @@ rule pooled_search:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("pooled_search"),
+        k=setting("k"),
+        largest_proxy=setting("largest_proxy"),
+        max_queries=setting("max_queries"),
     script:
-        "../scripts/stage.py"
+        "../scripts/pooled_search.py"
 
 
 rule retrieve:
-    """Gather each query's examples with one method."""
+    """Gather each query's examples with one method, which decides what else is needed."""
     input:
-        inputs("retrieve"),
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        pooled=upstream("pooled_search"),
+        clients=upstream("index", optional=True),
+        summaries=upstream("summarise", optional=True),
+        allocators=upstream("train_allocator", "train_joint", optional=True),
+        pools=upstream("oracle_budgets", optional=True),
     output:
-        out=output_path("retrieve"),
+        out=stored("retrieve"),
     log:
         log_path("retrieve"),
     benchmark:
@@ -35,6 +44,15 @@ rule retrieve:
         mem_mb=light_memory,
         runtime=light_minutes,
     params:
-        settings=settings("retrieve"),
+        method=setting("method"),
+        k=setting("k"),
+        seeds=setting("seeds"),
+        budget=setting("budget", optional=True),
+        buffer=setting("buffer", optional=True),
+        prices=setting("prices", optional=True),
+        spending_cap=setting("spending_cap", optional=True),
+        proxy_size=setting("proxy_size", optional=True),
+        proxy_class=setting("proxy_class", optional=True),
+        tuning=setting("tuning", optional=True),
     script:
-        "../scripts/stage.py"
+        "../scripts/retrieve.py"

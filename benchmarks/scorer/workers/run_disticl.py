@@ -2,8 +2,8 @@
 
 from typing import cast
 
-from disticl.config.names import Rule
-from disticl.llm.huggingface import HuggingFaceLLM
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.settings.names import Scoring
 
 from .protocol import Job
 from .serve import Scorer, serve
@@ -13,7 +13,9 @@ def load(model: str) -> Scorer:
     llm = HuggingFaceLLM(model, precision="fp32")
 
     def score(job: Job) -> list[list[float]]:
-        rows: list[list[float]] = llm.score(job.prompts, job.labels, cast(Rule, job.rule)).tolist()
+        rows: list[list[float]] = llm.score(
+            job.prompts, job.labels, cast(Scoring, job.rule)
+        ).tolist()
         return rows
 
     return score

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from disticl.config.names import NO_LLM
 from disticl.errors import printable
+from disticl.settings.names import NO_LLM
 
 TextColumn = Annotated[str | None, Option(help="The column of texts, if it is not found.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.")]
@@ -30,7 +30,7 @@ def init(
     force: Annotated[bool, Option("--force", help="Overwrite it if it exists.")] = False,
 ) -> None:
     """Write a study that shows what sharing examples buys your sites."""
-    from disticl.data.proposal import write_study
+    from disticl.icl.proposal import write_study
 
     proposal = write_study(out, files, test, text_column, label_column, client_column, llm, force)
     for note in proposal.notes:

@@ -10,11 +10,11 @@ from typer import Argument, Exit, Option, echo
 import disticl
 from disticl.cli.files import TextColumn, warn
 from disticl.cli.site import EncoderName
-from disticl.config.names import DEFAULT_ENCODER
 from disticl.errors import DisticlError, printable
+from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
 
 if TYPE_CHECKING:
-    from disticl.federation.reading import Answer
+    from disticl.live.asking import Answer
 
 Clients = Annotated[list[str], Option("--client", help="A file or a site's URL; repeat for each.")]
 K = Annotated[int, Option("--k", help="Examples behind an answer.")]
@@ -64,6 +64,8 @@ def ask(
     ca_file: CaFile = None,
     ledger: LedgerPath = None,
     as_json: AsJson = False,
+    order: Annotated[Order, Option(help="Of the examples in the prompt.")] = "nearest_last",
+    scoring: Annotated[Scoring, Option(help="How the LLM ranks the labels.")] = "likelihood",
 ) -> None:
     """Answer a text, or a file of them, from the sites' examples."""
     from disticl.data.files import read_queries
@@ -79,6 +81,8 @@ def ask(
         llm={"name": llm} | served if llm and any(served.values()) else llm,
         mix=mix,
         calibrate=calibrate,
+        order=order,
+        scoring=scoring,
         encoder=encoder,
         instruction=instruction,
         template=template.replace(r"\n", "\n"),

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from disticl.cli.files import LabelColumn, TextColumn
-from disticl.config.names import DEFAULT_ENCODER, MIN_GROUP
+from disticl.settings.names import DEFAULT_ENCODER, MIN_GROUP
 
 _MOST = 2**62
 EncoderName = Annotated[str, Option(help="NAME or NAME@REVISION; the same at every site.")]
@@ -43,13 +43,13 @@ def serve(
 ) -> None:
     """Run one site. It needs no LLM, and takes its token from DISTICL_TOKEN."""
     from disticl.errors import DisticlError
+    from disticl.live.app import create_app
+    from disticl.live.ledger import LedgerFile
+    from disticl.live.serving import Listener
+    from disticl.live.site import Limits, Site
+    from disticl.live.tokens import site_tokens
+    from disticl.live.wire import Bill
     from disticl.retrieval.encoder import Encoder
-    from disticl.sites.app import create_app
-    from disticl.sites.ledger import LedgerFile
-    from disticl.sites.serving import Listener
-    from disticl.sites.site import Limits, Site
-    from disticl.sites.tokens import site_tokens
-    from disticl.sites.wire import Bill
 
     tokens = site_tokens()
     if not file.is_file():

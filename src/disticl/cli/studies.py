@@ -1,4 +1,4 @@
-"""The command that runs a study."""
+"""The commands that run a study and follow it."""
 
 from typing import Annotated
 
@@ -19,14 +19,30 @@ def run(
     plan: Annotated[
         bool, typer.Option("--plan", help="Run nothing; estimate jobs, tokens and time.")
     ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show Snakemake's output, and not only log it.")
+    ] = False,
 ) -> None:
     """Run a study, writing to results/ in this folder."""
-    from disticl.cli.running import Invocation
+    from disticl.runner.invocation import Invocation
 
     invocation = Invocation(arguments or [], cores)
     if plan:
         typer.echo(invocation.estimate())
-    elif code := invocation.run():
-        raise typer.Exit(code)
     else:
-        typer.echo(invocation.table())
+        raise typer.Exit(invocation.run(verbose))
+
+
+def status(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[STUDY] [--config KEY=VALUE...]", help="The study, as given to `disticl run`."
+        ),
+    ] = None,
+) -> None:
+    """Say what is done, running, failed and left of a study."""
+    from disticl.runner.invocation import Invocation
+    from disticl.runner.status import describe
+
+    typer.echo(describe(Invocation(arguments or [], None).plan()))

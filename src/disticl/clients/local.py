@@ -9,8 +9,8 @@ import numpy as np
 from disticl.arrays import Floats, Ints, Texts
 from disticl.clients.base import Examples
 from disticl.clients.summary import Summary, summarise
-from disticl.config.names import MIN_GROUP
 from disticl.retrieval.index import Index
+from disticl.settings.names import MIN_GROUP
 from disticl.storage import read_table, write_table
 
 

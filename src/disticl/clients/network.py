@@ -46,6 +46,14 @@ class Network:
     def __len__(self) -> int:
         return len(self._clients)
 
+    @property
+    def batch_size(self) -> int:
+        """The most queries to ask about at once."""
+        return 1000
+
+    def require_all(self) -> None:
+        """Raise if a client has failed, which one in this process cannot."""
+
     def ask(
         self, queries: Floats, budgets: Ints | int, distances_only: bool = False
     ) -> list[Examples]:

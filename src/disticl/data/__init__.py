@@ -1,1 +1,1 @@
-"""Reading data sets, dealing them out to clients, and drawing queries and proxy sets."""
+"""Reading data sets, partitioning them, and drawing queries and proxy sets."""

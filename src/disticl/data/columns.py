@@ -1,8 +1,8 @@
 """Find the header, and in it the columns of texts, labels and clients."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError
@@ -90,3 +90,20 @@ class Wanted:
         if len(set(positions.values())) < len(positions):
             raise DisticlError(f"{where}: {' and '.join(positions)} need a column each")
         return Columns(header, positions, notes)
+
+
+Row = tuple[int, Sequence[object]]  # its number in the file, and a cell for each wanted role
+
+NO_COLUMNS = Columns([], {}, [])  # of a file with nothing in it
+
+
+@dataclass(frozen=True)
+class RawTable:
+    form: str  # how the file was understood, in words
+    unit: str  # what a row's number counts: "line" or "row"
+    columns: Columns
+    rows: Iterable[Row] = field(default=())
+
+
+def pick(cells: Sequence[object], columns: Columns) -> list[object]:
+    return [cells[n] if n < len(cells) else None for n in columns.positions.values()]

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from disticl.arrays import Ints, Texts
-from disticl.storage import read_table, write_table
+from disticl.arrays import Floats, Ints, Texts
+from disticl.storage import read_arrays, read_table, write_table
 
 
 @dataclass(frozen=True)
@@ -51,3 +51,7 @@ class Dataset:
         owners = columns["client"][:n_train] if "client" in columns else None
         clients, generation = notes.get("clients", 0), notes.get("generation", False)
         return cls(columns["text"], columns["label"], n_train, classes, owners, clients, generation)
+
+
+def read_vectors(path: Path, split: str) -> Floats:
+    return read_arrays(path, "vectors", [split])[0][split]

@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from disticl.config.sources import check_file_type
 from disticl.data import limits
-from disticl.data.columns import Wanted, column_key
+from disticl.data.columns import RawTable, Wanted, column_key
 from disticl.data.formats import delimited, records
 from disticl.data.formats.decoding import read_lines
-from disticl.data.formats.table import Table
 from disticl.data.labels import label_key, spell
+from disticl.data.sources import check_file_type
 from disticl.errors import DisticlError
 
 
@@ -21,7 +20,7 @@ class LabelledFile:
     """`texts`, `labels`, `clients` and `numbers` have an entry for each row that was kept."""
 
     name: str
-    table: Table
+    table: RawTable
     texts: list[str]
     labels: list[str]  # one spelling for each class
     clients: list[str]  # empty without a client column
@@ -141,7 +140,7 @@ class _Names:
         return self._seen[name]
 
 
-def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
+def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
     """Check the cells, and keep the rows that have all of theirs."""
     roles, header = table.columns.positions, table.columns.header
     titles = [column_key(header[position]) for position in roles.values()]
@@ -167,7 +166,7 @@ def collect(name: str, table: Table, limited: bool = True) -> LabelledFile:
     if skipped and not numbers:
         cause, rows = next(iter(skipped.items()))
         raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
-    found = Table(table.form, table.unit, table.columns)
+    found = RawTable(table.form, table.unit, table.columns)
     labels = kept["target" if "target" in roles else "label"]
     return LabelledFile(name, found, kept["text"], labels, kept["client"], numbers, dict(skipped))
 

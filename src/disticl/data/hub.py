@@ -1,5 +1,6 @@
 """Find models and data sets on the Hugging Face hub or in a folder, and say why that fails."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from typing import Any
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError
 
-from disticl.config.sources import hash_files, visible_files
 from disticl.errors import DisticlError, first_line
+from disticl.files import hash_files, visible_files
 
 _NEEDED = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*", "consolidated*"]
@@ -95,3 +96,7 @@ def find_column(name: str, split: Any, *usual: str) -> str:
             return column
     present = ", ".join(split.column_names)
     raise DisticlError(f"{name} needs a column {' or '.join(usual)}, and has: {present}")
+
+
+def pinned_revision(path: Path) -> str:
+    return str(json.loads(path.read_text())["revision"])

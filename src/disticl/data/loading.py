@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from disticl.arrays import Ints
-from disticl.config.sources import Source
 from disticl.data import limits, targets
 from disticl.data.cautions import cautions
 from disticl.data.columns import Wanted
@@ -19,6 +18,7 @@ from disticl.data.formats.records import as_table
 from disticl.data.holdout import hold_out
 from disticl.data.hub import fetch_dataset
 from disticl.data.labels import class_names, label_key, number_labels
+from disticl.data.sources import Source
 from disticl.data.splits import stratified_order
 from disticl.errors import DisticlError
 

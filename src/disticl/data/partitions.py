@@ -1,4 +1,4 @@
-"""Deal training rows out to clients. Each function returns the client of every row."""
+"""Partition training rows among clients. Each function returns the client of every row."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def by_classes(labels: Ints, clients: int, classes_per_client: int, seed: int) -
             f"impossible partition: {clients} clients with {classes_per_client} classes each "
             f"cannot cover {len(classes)} classes"
         )
-    # Deal the classes round until every class has a client and every client a class, then draw
+    # Assign classes round-robin until each has a client and each client a class, then draw
     # the rest freely. Redrawing until all are covered could take for ever when they only just can
     # be, and with two classes it would often give one of them to three clients in four.
     holds = np.zeros((clients, len(classes)), bool)

@@ -5,20 +5,22 @@ body's parameters, then any statistics of batch normalisation.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from disticl.arrays import Ints
-from disticl.knnper.data.examples import Examples
-from disticl.knnper.models import Network
+from disticl.data.hub import fetch_model, pinned_revision
+from disticl.knnper.data.examples import Samples
+from disticl.knnper.models import Classifier, build
 
 _READING_BATCH = 256
 
 
 class Learner:
-    def __init__(self, network: Network, examples: Examples) -> None:
+    def __init__(self, network: Classifier, examples: Samples) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._network = network.to(self.device)
         self._inputs, self._labels = map(torch.from_numpy, (examples.inputs, examples.labels))
@@ -41,10 +43,10 @@ class Learner:
                 layer.eval()  # one row has no statistics of its own
         logits = self._network(self._inputs[rows].to(self.device))
         loss = functional.cross_entropy(logits, self.labels(rows).to(self.device))
-        slopes = [slope.flatten() for slope in torch.autograd.grad(loss, self._parameters)]
-        if statistics := self._tensors[len(slopes) :]:
+        grads = [grad.flatten() for grad in torch.autograd.grad(loss, self._parameters)]
+        if statistics := self._tensors[len(grads) :]:
             weights[self.trainable :] = torch.cat([tensor.flatten() for tensor in statistics])
-        return self._cut(torch.cat([*slopes, torch.zeros_like(weights[self.trainable :])]))
+        return self._cut(torch.cat([*grads, torch.zeros_like(weights[self.trainable :])]))
 
     def head_gradient(self, head: Tensor, features: Tensor, rows: Ints) -> Tensor:
         """The same for a head alone, from the `features` that a frozen body gave for these rows."""
@@ -55,8 +57,10 @@ class Learner:
         return self._cut(torch.autograd.grad(loss, head)[0])
 
     def _cut(self, gradient: Tensor) -> Tensor:
-        longest = self._network.longest
-        return gradient * (longest / gradient.norm()).clamp(max=1) if longest else gradient
+        max_grad_norm = self._network.max_grad_norm
+        return (
+            gradient * (max_grad_norm / gradient.norm()).clamp(max=1) if max_grad_norm else gradient
+        )
 
     def features(self, weights: Tensor, rows: Ints) -> Tensor:
         """One row for each label."""
@@ -86,3 +90,13 @@ class Learner:
         self._network.train(training)
         for tensor, values in zip(self._tensors, weights.split(self._sizes), strict=True):
             tensor.copy_(values.view_as(tensor))
+
+
+def open_learner(
+    examples: Path, model: str, pretrained: str | None, pinned: Path | None = None, seed: int = 0
+) -> Learner:
+    folder = None
+    if pretrained and pinned:
+        folder = fetch_model(pretrained, pinned_revision(pinned), offline=True).folder
+    data = Samples.load(examples)
+    return Learner(build(model, data, seed, folder), data)

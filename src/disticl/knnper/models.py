@@ -7,16 +7,16 @@ from torch import Tensor, nn
 
 from disticl.data.hub import model_errors
 from disticl.errors import DisticlError
-from disticl.knnper.data.examples import Examples
+from disticl.knnper.data.examples import Samples
 
 
-class Network(nn.Module):
+class Classifier(nn.Module):
     def __init__(
-        self, body: nn.Module, width: int, classes: int, longest: float | None = 5
+        self, body: nn.Module, width: int, classes: int, max_grad_norm: float | None = 5
     ) -> None:
-        """Gradients are cut to the length `longest`, so that one odd batch does not end a run."""
+        """Gradients are clipped to that norm, so that one odd batch does not end a run."""
         super().__init__()
-        self.longest = longest
+        self.max_grad_norm = max_grad_norm
         self.head = nn.Linear(width, classes)  # first, so that its weights lead the flat vector
         self.body = body
 
@@ -77,18 +77,18 @@ def _cnn(height: int, width: int, channels: int) -> nn.Module:
     return nn.Sequential(_Pixels(), *block(channels, 16), *block(16, 32), *dense)
 
 
-def build(model: str, examples: Examples, seed: int, pretrained: Path | None = None) -> Network:
+def build(model: str, examples: Samples, seed: int, pretrained: Path | None = None) -> Classifier:
     classes = len(examples.classes)
     with torch.random.fork_rng([]):
         torch.manual_seed(seed % 2**63)
         match model:
             case "cnn":
-                return Network(_cnn(*examples.inputs.shape[1:]), 128, classes)
+                return Classifier(_cnn(*examples.inputs.shape[1:]), 128, classes)
             case "mobilenet_v2":
                 body = _MobileNet(pretrained)
                 # Its gradients are long by nature, and batch normalisation keeps it stable.
-                return Network(body, body.net.conv_1x1.convolution.out_channels, classes, None)
+                return Classifier(body, body.net.conv_1x1.convolution.out_channels, classes, None)
             case "small_lstm":
-                return Network(_Reader(classes, 32, 128, 1), 128, classes)
+                return Classifier(_Reader(classes, 32, 128, 1), 128, classes)
             case _:
-                return Network(_Reader(classes, 8, 256, 2), 256, classes)
+                return Classifier(_Reader(classes, 8, 256, 2), 256, classes)

@@ -5,6 +5,7 @@ its distance from the projected query. The three matrices are learned together, 
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ import torch
 from torch import Tensor
 
 from disticl.arrays import Doubles, Floats, Ints
+from disticl.knnper.evaluation import Clients
+from disticl.knnper.personalisation import Memory
 
 _STEPS = 50
 _BATCH = 512
@@ -74,3 +77,18 @@ def _spread(labels: Ints) -> Ints:
         rows = np.flatnonzero(labels == label)
         position[rows] = (np.arange(len(rows)) + 0.5) / len(rows)
     return np.argsort(position, kind="stable")
+
+
+def evaluate_protonn(
+    out: Path, datastore: Path, projection: int, prototypes: float, candidates: list[float]
+) -> None:
+    """Test kNN-Per with ProtoNN in the place of each datastore."""
+    clients = Clients(datastore)
+
+    def memory(client: int, scale: float) -> Memory:
+        own = clients.train[client]
+        count = max(1, round(prototypes * len(own)))
+        fitted = ProtoNN.fit(own.features, own.labels, clients.classes, projection, count, scale)
+        return Memory(fitted.probabilities, fitted.bytes)
+
+    clients.evaluate(out, memory, candidates)

@@ -29,7 +29,7 @@ def turns_of(members: int, clients_per_round: int | None) -> int:
 @dataclass(frozen=True)
 class Schedule:
     learner: Learner
-    holdings: Sequence[Ints]  # each client's training rows
+    train_indices: Sequence[Ints]  # each client's training rows
     members: int  # the first so many clients take part
     seed: int
     rounds: int
@@ -37,13 +37,13 @@ class Schedule:
     local_epochs: int
     batch_size: int
     weight_decay: float = 0.0
-    rate: float = 0.0
+    lr: float = 0.0
 
 
 class Round:
     def __init__(self, schedule: Schedule, number: int) -> None:
         self.schedule, self.number, self.learner = schedule, number, schedule.learner
-        self.rate = schedule.rate * min(1, (1 - number / schedule.rounds) / _DECAYING)
+        self.lr = schedule.lr * min(1, (1 - number / schedule.rounds) / _DECAYING)
 
     @cached_property
     def clients(self) -> list[int]:
@@ -58,8 +58,8 @@ class Round:
         self, vectors: Sequence[Tensor], client: int, gradients: Gradients, epochs: int = 0
     ) -> None:
         """SGD in place. `gradients` gives one for each vector, on a batch of the client's rows."""
-        schedule, rows = self.schedule, self.schedule.holdings[client]
-        optimiser = torch.optim.SGD(vectors, self.rate, _MOMENTUM)
+        schedule, rows = self.schedule, self.schedule.train_indices[client]
+        optimiser = torch.optim.SGD(vectors, self.lr, _MOMENTUM)
         rng = np.random.default_rng([schedule.seed, 1, self.number, client])
         for _ in range(epochs or schedule.local_epochs):
             for batch in np.array_split(
@@ -87,6 +87,6 @@ class Round:
 
     def average(self, clients: Sequence[int], vectors: Iterable[Tensor]) -> Tensor:
         """Weighted by the clients' numbers of training rows."""
-        sizes = [len(self.schedule.holdings[client]) for client in clients]
+        sizes = [len(self.schedule.train_indices[client]) for client in clients]
         total = sum(sizes)
         return torch.as_tensor(sum(v * (n / total) for v, n in zip(vectors, sizes, strict=True)))

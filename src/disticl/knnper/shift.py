@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from disticl.config.knnper.names import LAST_STEP, SHIFT_STEP, Policy
 from disticl.knnper.datastore import Datastore
 from disticl.knnper.representations import Represented
+from disticl.knnper.settings.names import LAST_STEP, SHIFT_STEP, Policy
 
 
 def first_store(own: Represented, policy: Policy) -> Datastore:

@@ -12,9 +12,10 @@ import torch
 from disticl.arrays import Ints
 from disticl.cache import save_seconds
 from disticl.errors import DisticlError
-from disticl.knnper.algorithms import State, algorithm
+from disticl.knnper.algorithms import ALGORITHMS
+from disticl.knnper.algorithms.base import State
 from disticl.knnper.rounds import Round, Schedule
-from disticl.progress import progress
+from disticl.progress import portion, progress
 from disticl.storage import read_arrays, write_arrays
 
 _SAVING_SHARE = 0.05  # of the time, at most; large states are saved less often
@@ -39,7 +40,7 @@ class Trained:
 
 def train(method: str, value: float, schedule: Schedule, fedavg: State, saved: Path) -> Trained:
     """Keeps its state in `saved` as it goes, and goes on from what it finds there."""
-    rules = algorithm(method)
+    rules = ALGORITHMS[method]
     state, schedule, first = rules.start(schedule, value, fedavg)
     if saved.exists():
         found = Trained.load(saved)
@@ -48,7 +49,7 @@ def train(method: str, value: float, schedule: Schedule, fedavg: State, saved: P
     due = time.monotonic() + interval
     with progress(f"{method} at {value:g}", schedule.rounds - first, "rounds") as advance:
         for number in range(first, schedule.rounds):
-            rules.play(state, Round(schedule, number), value)
+            rules.run_round(state, Round(schedule, number), value)
             advance(1)
             if (began := time.monotonic()) >= due or number + 1 == schedule.rounds:
                 Trained(state, number + 1).save(saved)
@@ -68,13 +69,14 @@ def tune(
 ) -> Trained:
     """`validation` has the rows of each member. Of equally good candidates, the first is kept."""
     if fedavg:
-        schedule = replace(schedule, rate=fedavg.notes["chosen"])
-    learner, personal = schedule.learner, algorithm(method).personal
+        schedule = replace(schedule, lr=fedavg.notes["chosen"])
+    learner, personal = schedule.learner, ALGORITHMS[method].personal
     labels = sum(len(learner.labels(rows)) for rows in validation)
     accuracies, best = [], None
     for number, value in enumerate(candidates):
         saved = folder / f"{number}.safetensors"
-        trained = train(method, value, schedule, fedavg.state if fedavg else {}, saved)
+        with portion(number, 1, len(candidates)):
+            trained = train(method, value, schedule, fedavg.state if fedavg else {}, saved)
         right = sum(
             learner.correct(personal(trained.state, n), r) for n, r in enumerate(validation)
         )

@@ -1,12 +1,18 @@
 """What the rest of the library needs from a language model."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from disticl.config.names import Rule
+from disticl.cache import Cache
+from disticl.errors import DisticlError
+from disticl.llm.openai.keys import api_key
+from disticl.settings.llms import LLM
+from disticl.settings.names import Precision, Scoring
 
 Scores = NDArray[np.float64]
 
@@ -30,7 +36,7 @@ class LanguageModel(Protocol):
         """Whether the prompt and any one of the labels fit into the model's context."""
 
     def stream(
-        self, prompts: Sequence[str], labels: Sequence[str], rule: Rule
+        self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
     ) -> Iterator[tuple[int, Scores]]:
         """Yield each prompt's position and one score per label, in any order. Highest wins.
 
@@ -42,3 +48,34 @@ class LanguageModel(Protocol):
 
     def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
         """Yield each prompt's position and the greedy rest of its line, stripped, in any order."""
+
+
+def open_llm(
+    entry: LLM, revision: str | None = None, precision: Precision = "auto", offline: bool = False
+) -> LanguageModel:
+    """The other arguments are for local models: `revision` is the commit that was downloaded."""
+    if entry.endpoint:
+        from disticl.llm.openai.endpoint import EndpointLLM
+
+        return EndpointLLM(entry)
+    from disticl.llm.local.huggingface import HuggingFaceLLM
+
+    return HuggingFaceLLM(
+        entry.name, revision or entry.revision, entry.precision or precision, entry.chat, offline
+    )
+
+
+def check_llm(entry: LLM) -> None:
+    """Raise for what would fail every job of this entry. Nothing is sent or downloaded."""
+    api_key(entry)
+
+
+def generate(
+    llm: LanguageModel, prompts: Sequence[str], max_tokens: int, cache_dir: Path | None
+) -> list[str]:
+    """Each prompt's greedy continuation to the end of its line, stripped. It may be empty."""
+    if max_tokens < 1:
+        raise DisticlError(f"max_tokens must be at least 1, got {max_tokens}")
+    cache = Cache(cache_dir and cache_dir / "generated", [llm.identity, max_tokens])
+    complete = partial(llm.complete, max_tokens=max_tokens)
+    return cache.texts(prompts, complete, "generating", "prompts")

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from disticl.llm.base import LanguageModel
-from disticl.llm.generation import generate
+from disticl.llm.base import LanguageModel, generate
 
 _FORM = 'Please paraphrase the original sentence. Original sentence: "{}"\nParaphrased sentence: '
 # The paper demonstrates with rows of SST-5. These two are model-written, and belong to no data set.

@@ -1,11 +1,33 @@
 """Turn examples and a query into a prompt."""
 
 from collections.abc import Callable, Sequence
+from typing import Self
 
-from disticl.config.tasks import Prompt
+from pydantic import model_validator
+
 from disticl.errors import DisticlError
+from disticl.settings.fields import Model
 
 Shot = tuple[str, int]
+
+
+class Prompt(Model):
+    """How examples and a query become text. `labels` are the words for classes 0, 1, ..."""
+
+    instruction: str = ""
+    template: str = "{text}\nLabel: {label}"
+    labels: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        before, found, after = self.template.partition("{label}")
+        if not found or before.count("{text}") != 1 or "{text}" in after or "{label}" in after:
+            raise ValueError("template needs {text} once and then {label} once")
+        if len(set(self.labels)) < len(self.labels) or not all(map(str.strip, self.labels)):
+            raise ValueError("labels must differ from each other, and none may be empty")
+        if len(self.labels) == 1:
+            raise ValueError("labels must name at least two classes")
+        return self
 
 
 def build_prompt(prompt: Prompt, examples: Sequence[Shot], query: str) -> str:

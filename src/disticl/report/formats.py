@@ -1,17 +1,41 @@
-"""Write a table as Markdown, CSV or LaTeX. In each, text stays text."""
+"""Tables, and how they are written as Markdown, CSV and LaTeX. In each, text stays text."""
 
 import csv
 import io
+import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from disticl.report.intervals import NOT_RUN, Interval
 
 
 @dataclass(frozen=True)
 class Cell:
+    """`values` are the numbers in the text, by what follows the heading in their own columns."""
+
     text: str
     bold: bool = False
     detail: str = ""  # a second line, which only the report page has room for
+    values: Mapping[str, float | str] = field(default_factory=dict)
+
+
+def number(value: float, form: str = ",") -> Cell:
+    return Cell(format(value, form), values={"": value})
+
+
+def estimate(found: Interval | None, form: str = ".1f") -> Cell:
+    return Cell(found.text(form), values=found.values) if found else Cell(NOT_RUN)
+
+
+def difference(found: Interval | None, form: str = ".1f") -> Cell:
+    """Signed, and bold if its interval excludes zero."""
+    if found is None:
+        return Cell(NOT_RUN)
+    return Cell(found.text(form, signed=True), found.excludes_zero, values=found.values)
 
 
 @dataclass(frozen=True)
@@ -28,12 +52,33 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def _csv(grid: Iterable[Iterable[str]]) -> str:
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(grid)
+    return output.getvalue()
+
+
 def as_csv(table: Table) -> str:
     """The grid alone, so that programs can read it; the notes' facts are in metrics.csv."""
-    output = io.StringIO()
     grid = [table.header, *([cell.text for cell in row] for row in table.rows)]
-    csv.writer(output, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in grid)
-    return output.getvalue()
+    return _csv(map(spreadsheet_safe, row) for row in grid)
+
+
+def as_values(table: Table) -> str:
+    """The names, and then a column for each number that a column's cells hold."""
+
+    def plain(value: float | str) -> str:
+        if isinstance(value, str):
+            return spreadsheet_safe(value)
+        return f"{value:z.10g}" if math.isfinite(value) else ""
+
+    columns = []
+    for n, heading in enumerate(table.header):
+        cells = [{"": row[n].text} if n < table.names else row[n].values for row in table.rows]
+        for part in dict.fromkeys(part for cell in cells for part in cell) or [""]:
+            title = spreadsheet_safe(f"{heading} {part}".strip())
+            columns.append([title, *(plain(cell.get(part, "")) for cell in cells)])
+    return _csv(zip(*columns, strict=True))
 
 
 def _markdown(text: str) -> str:
@@ -113,4 +158,23 @@ def as_latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-WRITERS: dict[str, Callable[[Table], str]] = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex}
+WRITERS: dict[str, Callable[[Table], str]] = {
+    ".md": as_markdown,
+    ".csv": as_csv,
+    ".tex": as_latex,
+    "_values.csv": as_values,
+}
+
+
+def listed(values: Iterable[object]) -> str:
+    return ", ".join(dict.fromkeys(map(str, values)))
+
+
+def spanned(numbers: "pd.Series") -> str:
+    return " to ".join(dict.fromkeys(f"{n:,.0f}" for n in numbers.agg(["min", "max"])))
+
+
+def write_metrics(path: Path, table: pd.DataFrame) -> None:
+    words = table.columns[[dtype.kind not in "fiub" for dtype in table.dtypes]]
+    safe = table.assign(**{column: table[column].map(spreadsheet_safe) for column in words})
+    safe.round(6).to_csv(path, index=False, lineterminator="\n")

@@ -29,15 +29,15 @@ class Interval:
         """As matplotlib wants an error bar."""
         return [[max(0, self.mean - self.low)], [max(0, self.high - self.mean)]]
 
+    @property
+    def values(self) -> dict[str, float]:
+        return {"": self.mean, "low": self.low, "high": self.high}
+
     def bounds(self, form: str = ".1f") -> str:
         return f"[{self.low:z{form}}, {self.high:z{form}}]"
 
     def text(self, form: str = ".1f", signed: bool = False) -> str:
         return f"{self.mean:{'+' * signed}z{form}} {self.bounds(form)}"
-
-
-def shown(found: Interval | None) -> str:
-    return found.text() if found else NOT_RUN
 
 
 def of_accuracy(samples: Sequence[ArrayLike]) -> Interval:

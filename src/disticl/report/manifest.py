@@ -9,8 +9,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from disticl.config.sources import hash_files
-from disticl.storage import FORMATS
+from disticl.files import FORMATS, hash_files
 
 _PACKAGES = (
     "disticl snakemake torch transformers accelerate sentence-transformers datasets numpy pandas"
@@ -22,17 +21,17 @@ def write_manifest(
     resolved: Mapping[str, Any],
     datasets: Sequence[Path],
     hardware: Collection[str],
-    **models: Any,
+    **facts: Any,
 ) -> None:
-    facts = {
+    content = {
         "version": FORMATS["manifest"],
         "packages": package_versions(),
-        **models,
+        **facts,
         "hardware": sorted(hardware or [describe_hardware()]),
         "data": {dataset.stem: hash_files([dataset]) for dataset in datasets},
         **resolved,
     }
-    path.write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
+    path.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
 
 
 def describe_hardware() -> str:

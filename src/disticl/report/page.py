@@ -3,12 +3,16 @@
 import base64
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
+
+from disticl.plan.sections import FIGURE_ENDINGS, TABLE_ENDINGS
+
+_ENDINGS = {"tables": TABLE_ENDINGS, "figures": FIGURE_ENDINGS}
 
 
 def render(sections: Sequence[dict[str, Any]], manifest: dict[str, Any], folder: Path) -> str:
@@ -30,3 +34,13 @@ def render(sections: Sequence[dict[str, Any]], manifest: dict[str, Any], folder:
 def _unbroken(numbers: str) -> str:
     """A narrow cell may then wrap before a bracket, and nowhere else."""
     return re.sub(r" (?![\[(])", "\u00a0", numbers)
+
+
+def remove_outdated(study: Path, current: Collection[Path], views: Collection[str]) -> None:
+    """Delete what an experiment that is no longer in the study left beside the current files."""
+    patterns = [
+        f"{folder}/*_{v}{e}" for folder, own in _ENDINGS.items() for e in own for v in views
+    ]
+    for pattern in [*patterns, "sections/*.json"]:
+        for path in set(study.glob(pattern)).difference(current):
+            path.unlink()

@@ -1,46 +1,71 @@
 """Write an experiment's tables and figures, and the file from which the page shows them."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from importlib import import_module
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 
-from disticl.report.formats import WRITERS
+from disticl.files import FORMATS, write_json
+from disticl.report.formats import WRITERS, Table
 from disticl.report.style import use_theme
-from disticl.storage import FORMATS
+
+Case = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cases:
+    cases: Sequence[Case]
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        return {case["dataset"]: case["title"] for case in self.cases}
+
+    def label(self, case: Case) -> str:
+        several = len({other["setting"] for other in self.cases}) > 1
+        return f"{case['title']}, {case['setting']}" if several else str(case["title"])
+
+
+class Renderer(NamedTuple):
+    """A kind of table, whose first note says how to read it, and perhaps its figure."""
+
+    table: Callable[[Any], Table]
+    figure: Callable[[Any], Figure] | None = None
+    caption: str = ""
 
 
 def write_section(
     section: Path,
-    name: str,
     design: Mapping[str, Any],
-    package: str,
-    views: Sequence[str],
-    experiment: object,
-    files: Mapping[str, Sequence[Path]],
+    views: Mapping[str, Renderer],
+    experiment: Cases,
+    outputs: Sequence[Path],
+    fingerprint: str,
 ) -> None:
-    """`views` are modules of the `package`, and `files` has the `tables` and `figures` to write."""
+    """`outputs` are the tables and figures to write. The section is named like its experiment."""
+    name, paths = section.stem, {path.name: path for path in outputs}
     title = design["title"] or name
     shown: list[dict[str, Any]] = []
     use_theme()
-    for view in views:
-        module, stem = import_module(f"{package}.{view}"), f"{name}_{view}"
-        table = module.table(experiment)
+    for view, renderer in views.items():
+        stem, table = f"{name}_{view}", renderer.table(experiment)
         titled = replace(table, title=f"{title}. {table.title}")
-        for path in (path for path in files.get("tables", []) if path.stem == stem):
-            path.write_text(WRITERS[path.suffix](titled), encoding="utf-8")
-        shown.append({"table": asdict(table), "figure": None})
-        if paths := [path for path in files.get("figures", []) if path.stem == stem]:
-            figure = module.figure(experiment)
-            for path in paths:
+        for ending, write in WRITERS.items():
+            paths[stem + ending].write_text(write(titled), encoding="utf-8")
+        rows = [
+            [{"text": c.text, "bold": c.bold, "detail": c.detail} for c in r] for r in table.rows
+        ]
+        shown.append({"table": vars(table) | {"rows": rows}, "figure": None})
+        if renderer.figure and f"{stem}.png" in paths:
+            figure = renderer.figure(experiment)
+            for path in (path for path in outputs if path.name in (f"{stem}.png", f"{stem}.pdf")):
                 undated = {"CreationDate": None} if path.suffix == ".pdf" else None
                 figure.savefig(path, dpi=130, bbox_inches="tight", metadata=undated)
             pyplot.close(figure)
-            shown[-1] |= {"figure": f"figures/{stem}.png", "caption": module.CAPTION}
+            shown[-1] |= {"figure": f"figures/{stem}.png", "caption": renderer.caption}
     content = {"version": FORMATS["section"], "name": name, "title": title}
-    content |= {"about": design["about"], "views": shown}
-    section.write_text(json.dumps(content) + "\n", encoding="utf-8")
+    content |= {"about": design["about"], "views": shown, "fingerprint": fingerprint}
+    write_json(section, content)

@@ -10,35 +10,43 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from disticl.config.knnper import names as knnper
-from disticl.config.names import METHODS
 from disticl.report.intervals import Interval
 
-# From Paul Tol's schemes for colour-blind readers. There are more methods than safe colours, so
-# markers or labels always tell them apart too.
-_COLOURS = (
-    "999999 DDCC77 999933 88CCEE 0077BB 44AA99 000000 EE7733 332288 117733 AA4499 CC6677 882255"
-)
 _MARKERS = "XP<>v^*Dosdph"
-_KNNPER_COLOURS = "999999 AA4499 999933 88CCEE 0077BB 44AA99 DDCC77 EE7733"
-_PAPERS = {
-    _COLOURS: {name: info.title for name, info in METHODS.items()},
-    _KNNPER_COLOURS: {name: info.title for name, info in knnper.METHODS.items()},
-}
-_STYLES = {
-    name: {"color": f"#{colour}", "marker": marker, "label": titles[name]}
-    for colours, titles in _PAPERS.items()
-    for name, colour, marker in zip(titles, cycle(colours.split()), cycle(_MARKERS), strict=False)
-}
+
+
+class Palette:
+    """One paper's methods. Take `colours` from Paul Tol's schemes for colour-blind readers.
+
+    There are more methods than safe colours, so markers or labels always tell them apart too.
+    """
+
+    def __init__(self, titles: Mapping[str, str], colours: str) -> None:
+        marks = zip(titles, cycle(colours.split()), cycle(_MARKERS), strict=False)
+        self._styles = {
+            name: {"color": f"#{colour}", "marker": marker, "label": titles[name]}
+            for name, colour, marker in marks
+        }
+
+    def style(self, method: str) -> dict[str, Any]:
+        return dict(self._styles[method])
+
+    def draw_bars(
+        self, axes: Axes, methods: Sequence[str], found: Mapping[str, Interval | None]
+    ) -> None:
+        """A row for each method from the top down, with a bar in percent if it has a result."""
+        for place, method in enumerate(methods):
+            if own := found.get(method):
+                colour = self._styles[method]["color"]
+                axes.barh(place, own.mean, xerr=own.reach, color=colour, ecolor="0.4")
+        axes.set(xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
+        axes.set_yticks(range(len(methods)), [self._styles[method]["label"] for method in methods])
+        axes.grid(axis="y", visible=False)
 
 
 def use_theme() -> None:
     pyplot.switch_backend("agg")
     sns.set_theme(style="whitegrid", font_scale=0.9, rc={"text.parse_math": False})
-
-
-def method_style(method: str) -> dict[str, Any]:
-    return dict(_STYLES[method])
 
 
 def other_styles(labels: Sequence[str]) -> list[dict[str, Any]]:
@@ -60,16 +68,6 @@ def panels(
     for spare in grid.flat[count:]:
         spare.remove()
     return figure, list(grid.flat[:count])
-
-
-def draw_bars(axes: Axes, methods: Sequence[str], found: Mapping[str, Interval | None]) -> None:
-    """A row for each method from the top down, with a bar in percent if it has a result."""
-    for place, method in enumerate(methods):
-        if own := found.get(method):
-            axes.barh(place, own.mean, xerr=own.reach, color=_STYLES[method]["color"], ecolor="0.4")
-    axes.set(xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
-    axes.set_yticks(range(len(methods)), [_STYLES[method]["label"] for method in methods])
-    axes.grid(axis="y", visible=False)
 
 
 def draw_band(axes: Axes, x: Sequence[float], found: Sequence[Interval], **style: Any) -> None:

@@ -17,7 +17,7 @@ def vote(labels: Ints, distances: Floats, classes: int) -> Doubles:
     return probabilities
 
 
-def interpolate(model: Doubles, voted: Doubles, weight: float) -> Doubles:
+def interpolate(model: Doubles, voted: Doubles, weight: float | Doubles) -> Doubles:
     """kNN-Per's rule: the vote counts `weight`, which the paper calls λ, and the model the rest."""
     return weight * voted + (1 - weight) * model
 

@@ -1,1 +1,1 @@
-"""One reader for each file format. Each gives a `Table` of the wanted columns."""
+"""One reader for each file format. Each gives a `RawTable` of the wanted columns."""

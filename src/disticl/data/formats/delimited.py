@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from disticl.data import limits
-from disticl.data.columns import HEADER_ROWS, Columns, Wanted
+from disticl.data.columns import HEADER_ROWS, Columns, RawTable, Row, Wanted, pick
 from disticl.data.formats.decoding import read_lines
-from disticl.data.formats.table import Row, Table, pick
 from disticl.errors import DisticlError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _NONE = "\0"  # for one column, whose texts may hold any separator; no text file has this one
 
 
-def read(path: Path, wanted: Wanted) -> Table:
+def read(path: Path, wanted: Wanted) -> RawTable:
     lines, encoding = read_lines(path)
     first = next((n for n, line in enumerate(lines) if line.strip()), None)
     if first is None:
@@ -27,7 +26,7 @@ def read(path: Path, wanted: Wanted) -> Table:
     columns = wanted.find(header, f"{path}, line {start}")
     form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, header on line {start}"
     body = [line + "\n" for line in lines[start:]]
-    return Table(form, "line", columns, _rows(path, body, start, separator, columns))
+    return RawTable(form, "line", columns, _rows(path, body, start, separator, columns))
 
 
 def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:

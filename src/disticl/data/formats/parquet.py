@@ -8,14 +8,13 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from disticl.data import limits
-from disticl.data.columns import Wanted
-from disticl.data.formats.table import Row, Table
+from disticl.data.columns import RawTable, Row, Wanted
 from disticl.errors import DisticlError, first_line
 
 _BATCH = 1024
 
 
-def read(path: Path, wanted: Wanted) -> Table:
+def read(path: Path, wanted: Wanted) -> RawTable:
     try:
         with parquet.ParquetFile(path) as file:
             schema, metadata = file.schema_arrow, file.metadata
@@ -34,7 +33,7 @@ def read(path: Path, wanted: Wanted) -> Table:
     limits.check_rows(path, metadata.num_rows)
     # A repeated text takes no room in the file. Left as codes, it takes none in memory either.
     plain = {c.path_in_schema for c in chunks if not c.has_dictionary_page}
-    return Table("Parquet", "row", columns, _rows(path, names, list(set(names) - plain)))
+    return RawTable("Parquet", "row", columns, _rows(path, names, list(set(names) - plain)))
 
 
 def _rows(path: Path, names: list[str], coded: list[str]) -> Iterator[Row]:

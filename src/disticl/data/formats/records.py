@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from disticl.data import limits
-from disticl.data.columns import Wanted, column_key
+from disticl.data.columns import NO_COLUMNS, RawTable, Row, Wanted, column_key
 from disticl.data.formats.decoding import read_text, split_lines
-from disticl.data.formats.table import NO_COLUMNS, Row, Table
 from disticl.errors import DisticlError
 
 Record = tuple[int, Any]
@@ -17,7 +16,7 @@ Record = tuple[int, Any]
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)  # numbers stay as they are written
 
 
-def read(path: Path, wanted: Wanted) -> Table:
+def read(path: Path, wanted: Wanted) -> RawTable:
     """Either suffix is used for either layout, so the content decides."""
     text, encoding = read_text(path)
     content = text.strip()
@@ -32,7 +31,9 @@ def read(path: Path, wanted: Wanted) -> Table:
     return as_table(str(path), f"{encoding} JSON", "row", list(enumerate(rows, 1)), wanted)
 
 
-def as_table(name: str, form: str, unit: str, records: Sequence[Record], wanted: Wanted) -> Table:
+def as_table(
+    name: str, form: str, unit: str, records: Sequence[Record], wanted: Wanted
+) -> RawTable:
     key = cache(column_key)
     header: dict[str, str] = {}
     for number, fields in records:
@@ -41,7 +42,7 @@ def as_table(name: str, form: str, unit: str, records: Sequence[Record], wanted:
         for field in fields or ():
             header.setdefault(key(field), field)
     if not header:
-        return Table(form, unit, NO_COLUMNS)
+        return RawTable(form, unit, NO_COLUMNS)
     columns = wanted.find(list(header.values()), f"{name}, {unit} {records[0][0]}")
     keys = [key(columns.header[position]) for position in columns.positions.values()]
 
@@ -53,7 +54,7 @@ def as_table(name: str, form: str, unit: str, records: Sequence[Record], wanted:
                     raise DisticlError(f"{name}, {unit} {number}: two fields have the same name")
                 yield number, [values[0] if values else None for values in found]
 
-    return Table(form, unit, columns, rows())
+    return RawTable(form, unit, columns, rows())
 
 
 def _parse(path: Path, text: str, line: int) -> Any:

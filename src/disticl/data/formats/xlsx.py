@@ -12,12 +12,11 @@ from typing import Any
 import openpyxl
 
 from disticl.data import limits
-from disticl.data.columns import HEADER_ROWS, Columns, Wanted
-from disticl.data.formats.table import Row, Table, pick
+from disticl.data.columns import HEADER_ROWS, Columns, RawTable, Row, Wanted, pick
 from disticl.errors import DisticlError, first_line
 
 
-def read(path: Path, wanted: Wanted) -> Table:
+def read(path: Path, wanted: Wanted) -> RawTable:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which are not read
         try:
@@ -33,7 +32,7 @@ def read(path: Path, wanted: Wanted) -> Table:
             ) from None
 
 
-def _table(path: Path, book: Any, wanted: Wanted) -> Table:
+def _table(path: Path, book: Any, wanted: Wanted) -> RawTable:
     sheets = []
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs state them wrongly
@@ -52,7 +51,7 @@ def _table(path: Path, book: Any, wanted: Wanted) -> Table:
     sheet, start, header = max(sheets, key=lambda entry: wanted.roles_in(entry[2]))
     columns = wanted.find(header, f"{path}, row {start}")
     form = f"xlsx, sheet {sheet.title!r}, header in row {start}"
-    return Table(form, "row", columns, list(_rows(path, sheet, start, columns)))
+    return RawTable(form, "row", columns, list(_rows(path, sheet, start, columns)))
 
 
 def _rows(path: Path, sheet: Any, start: int, columns: Columns) -> Iterator[Row]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from disticl.arrays import Ints
-from disticl.knnper.algorithms import Start, State, for_each_client
+from disticl.knnper.algorithms.base import Start, State, for_each_client
 from disticl.knnper.rounds import Round, Schedule
 
 
@@ -22,7 +22,7 @@ def start(schedule: Schedule, share: float, fedavg: State) -> Start:
     return Start(state, schedule)
 
 
-def play(state: State, round: Round, share: float) -> None:
+def run_round(state: State, round: Round, share: float) -> None:
     state["global"] = round.average(round.clients, (_train(state, round, n) for n in round.clients))
 
 
@@ -35,10 +35,10 @@ def _train(state: State, round: Round, client: int) -> Tensor:
 
     def gradients(rows: Ints) -> list[Tensor]:
         mixed, old_share = _mix(shared, local, share, statistics), share.clone()
-        slope = round.gradient(mixed, rows)[:n]
+        grad = round.gradient(mixed, rows)[:n]
         statistics.copy_(mixed[n:])
-        share.sub_(round.rate * torch.dot(local - shared[:n], slope)).clamp_(0, 1)
-        return [round.gradient(shared, rows), old_share * slope]
+        share.sub_(round.lr * torch.dot(local - shared[:n], grad)).clamp_(0, 1)
+        return [round.gradient(shared, rows), old_share * grad]
 
     round.descend([shared, local], client, gradients)
     for key, vector in own.items():

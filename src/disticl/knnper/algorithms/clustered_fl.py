@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor
 
-from disticl.knnper.algorithms import Start, State
+from disticl.knnper.algorithms.base import Start, State
 from disticl.knnper.algorithms.fedavg import rounds_done, snapshot
 from disticl.knnper.rounds import Round, Schedule
 
@@ -19,12 +19,12 @@ _STATIONARY = 0.25  # ε₁ / ε₂: the mean update against the largest, as in 
 
 
 def start(schedule: Schedule, separation: float, fedavg: State) -> Start:
-    groups = torch.zeros(len(schedule.holdings), dtype=torch.int64)
+    groups = torch.zeros(len(schedule.train_indices), dtype=torch.int64)
     state = {"models": snapshot(fedavg, _WARM_UP)[None].clone(), "groups": groups}
     return Start(state, schedule, rounds_done(schedule.rounds, _WARM_UP))
 
 
-def play(state: State, round: Round, separation: float) -> None:
+def run_round(state: State, round: Round, separation: float) -> None:
     first = rounds_done(round.schedule.rounds, _WARM_UP)
     testing = (round.number - first) % -(-(round.schedule.rounds - first) // _TESTS) == 0
     present = set(round.clients)

@@ -3,12 +3,12 @@
 from torch import Tensor
 
 from disticl.arrays import Ints
-from disticl.knnper.algorithms import Start, State, for_each_client
+from disticl.knnper.algorithms.base import Start, State, for_each_client
 from disticl.knnper.algorithms.fedavg import next_global
 from disticl.knnper.algorithms.local import personal
 from disticl.knnper.rounds import Round, Schedule
 
-__all__ = ["personal", "play", "start"]
+__all__ = ["personal", "run_round", "start"]
 
 
 def start(schedule: Schedule, penalty: float, fedavg: State) -> Start:
@@ -16,7 +16,7 @@ def start(schedule: Schedule, penalty: float, fedavg: State) -> Start:
     return Start({"global": initial, "personal": for_each_client(schedule, initial)}, schedule)
 
 
-def play(state: State, round: Round, penalty: float) -> None:
+def run_round(state: State, round: Round, penalty: float) -> None:
     anchor = round.copy(state["global"][: round.learner.trainable])
     for client in round.clients:
         state["personal"][client] = _train(

@@ -5,18 +5,18 @@ from math import ceil
 
 from torch import Tensor
 
-from disticl.config.knnper.names import SNAPSHOTS
-from disticl.knnper.algorithms import Start, State
+from disticl.knnper.algorithms.base import Start, State
 from disticl.knnper.rounds import Round, Schedule
+from disticl.knnper.settings.names import SNAPSHOTS
 
 
-def start(schedule: Schedule, rate: float, fedavg: State) -> Start:
+def start(schedule: Schedule, lr: float, fedavg: State) -> Start:
     initial = schedule.learner.initial
     state = {"global": initial, "snapshots": initial.repeat(len(SNAPSHOTS), 1)}
-    return Start(state, replace(schedule, rate=rate))
+    return Start(state, replace(schedule, lr=lr))
 
 
-def play(state: State, round: Round, rate: float) -> None:
+def run_round(state: State, round: Round, lr: float) -> None:
     state["global"] = next_global(state["global"], round)
     for position, share in enumerate(SNAPSHOTS):
         if round.number + 1 == rounds_done(round.schedule.rounds, share):

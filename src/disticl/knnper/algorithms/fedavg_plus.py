@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from disticl.config.knnper.names import FINETUNING_ROUNDS
-from disticl.knnper.algorithms import Start, State, for_each_client
-from disticl.knnper.algorithms.local import personal, play
+from disticl.knnper.algorithms.base import Start, State, for_each_client
+from disticl.knnper.algorithms.local import personal, run_round
 from disticl.knnper.rounds import Schedule
+from disticl.knnper.settings.names import FINETUNING_ROUNDS
 
-__all__ = ["personal", "play", "start"]
+__all__ = ["personal", "run_round", "start"]
 
 
 def start(schedule: Schedule, share: float, fedavg: State) -> Start:
     alone = replace(
         schedule,
-        rate=share * schedule.rate,
+        lr=share * schedule.lr,
         rounds=FINETUNING_ROUNDS,
-        members=len(schedule.holdings),
+        members=len(schedule.train_indices),
         clients_per_round=None,
     )
     return Start({"personal": for_each_client(schedule, fedavg["global"])}, alone)

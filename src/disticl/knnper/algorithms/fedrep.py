@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from disticl.arrays import Ints
-from disticl.knnper.algorithms import Start, State, for_each_client
+from disticl.knnper.algorithms.base import Start, State, for_each_client
 from disticl.knnper.rounds import Round, Schedule
 
 
@@ -16,7 +16,7 @@ def start(schedule: Schedule, head_epochs: float, fedavg: State) -> Start:
     return Start({"heads": for_each_client(schedule, head), "body": body}, schedule)
 
 
-def play(state: State, round: Round, head_epochs: float) -> None:
+def run_round(state: State, round: Round, head_epochs: float) -> None:
     def train_heads(clients: Iterable[int]) -> None:
         for n in clients:
             state["heads"][n] = _train_head(personal(state, n), round, n, head_epochs)
@@ -29,7 +29,7 @@ def play(state: State, round: Round, head_epochs: float) -> None:
 
 
 def _train_head(weights: Tensor, round: Round, client: int, epochs: float) -> Tensor:
-    learner, own = round.learner, np.sort(round.schedule.holdings[client])
+    learner, own = round.learner, np.sort(round.schedule.train_indices[client])
     head = round.copy(weights[: learner.head_size])
     features = learner.features(weights, own).unflatten(0, (len(own), -1))  # the body is frozen
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from disticl.config.knnper.names import FEWEST_LOCAL_ROUNDS
-from disticl.knnper.algorithms import Start, State, for_each_client
+from disticl.knnper.algorithms.base import Start, State, for_each_client
 from disticl.knnper.rounds import Round, Schedule, turns_of
+from disticl.knnper.settings.names import FEWEST_LOCAL_ROUNDS
 
 
-def start(schedule: Schedule, rate: float, fedavg: State) -> Start:
+def start(schedule: Schedule, lr: float, fedavg: State) -> Start:
     state = {"personal": for_each_client(schedule, schedule.learner.initial)}
     visits = schedule.rounds // turns_of(schedule.members, schedule.clients_per_round)
     rounds = max(visits, FEWEST_LOCAL_ROUNDS)
-    return Start(state, replace(schedule, rate=rate, rounds=rounds, clients_per_round=None))
+    return Start(state, replace(schedule, lr=lr, rounds=rounds, clients_per_round=None))
 
 
-def play(state: State, round: Round, rate: float) -> None:
+def run_round(state: State, round: Round, lr: float) -> None:
     for client in round.clients:
         state["personal"][client] = round.train(state["personal"][client], client)
 

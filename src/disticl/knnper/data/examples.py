@@ -11,7 +11,7 @@ from disticl.storage import read_arrays, write_arrays
 
 
 @dataclass(frozen=True)
-class Examples:
+class Samples:
     """Images with a label each, or windows of text in which a character's label is the next."""
 
     inputs: NDArray[Any]  # (rows, height, width, channels) bytes, or (rows, characters) codes

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from disticl.arrays import Ints
 from disticl.data.hub import fetch_dataset, find_column
 from disticl.errors import DisticlError, first_line
-from disticl.knnper.data.examples import Examples
+from disticl.knnper.data.examples import Samples
 from disticl.progress import batches
 
 _KEYS = ("images", "labels", "class_names", "writer_ids")
@@ -23,7 +23,7 @@ _NONE = np.empty(0, np.int64)
 Arrays = dict[str, NDArray[Any]]
 
 
-def from_files(paths: Sequence[Path], superclasses: Sequence[Sequence[str]]) -> Examples:
+def from_files(paths: Sequence[Path], superclasses: Sequence[Sequence[str]]) -> Samples:
     parts = [_checked(str(path), _read(path)) for path in paths]
     for path, part in zip(paths, parts, strict=True):
         same_size = part["images"].shape[1:] == parts[0]["images"].shape[1:]
@@ -36,7 +36,7 @@ def from_files(paths: Sequence[Path], superclasses: Sequence[Sequence[str]]) -> 
     return _examples(pooled, classes, _groups_by_name(classes, superclasses))
 
 
-def from_hub(name: str, superclasses: Sequence[Sequence[str]] = ()) -> Examples:
+def from_hub(name: str, superclasses: Sequence[Sequence[str]] = ()) -> Samples:
     splits = fetch_dataset(name)
     first = next(iter(splits.values()))
     image = find_column(name, first, "image", "img")
@@ -110,6 +110,6 @@ def _groups_by_name(classes: Sequence[str], superclasses: Sequence[Sequence[str]
     return np.array([groups[name] for name in classes], np.int64) if groups else _NONE
 
 
-def _examples(arrays: Arrays, classes: list[str], superclasses: Ints) -> Examples:
+def _examples(arrays: Arrays, classes: list[str], superclasses: Ints) -> Samples:
     owners = np.unique(arrays.get("writer_ids", _NONE), return_inverse=True)[1]
-    return Examples(arrays["images"], arrays["labels"], classes, owners, superclasses)
+    return Samples(arrays["images"], arrays["labels"], classes, owners, superclasses)

@@ -10,12 +10,12 @@ from disticl.data.columns import Wanted
 from disticl.data.files import read_columns
 from disticl.data.hub import fetch_dataset, find_column
 from disticl.errors import DisticlError
-from disticl.knnper.data.examples import Examples
+from disticl.knnper.data.examples import Samples
 
 WINDOW = 80  # characters, as in LEAF
 
 
-def from_files(paths: Sequence[Path], warn: Callable[[str], None]) -> Examples:
+def from_files(paths: Sequence[Path], warn: Callable[[str], None]) -> Samples:
     """One row for each speech, with its `play`, `speaker` and `text`."""
     roles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for path in paths:
@@ -27,7 +27,7 @@ def from_files(paths: Sequence[Path], warn: Callable[[str], None]) -> Examples:
     return _windows(str(paths[0]), ["\n".join(speeches) for speeches in roles.values()])
 
 
-def from_hub(name: str) -> Examples:
+def from_hub(name: str) -> Samples:
     """LEAF's rows slide over a role's text, a character at a time. The text is put together again,
     since windows that overlap would put test characters into the training data."""
     roles: dict[str, list[str]] = defaultdict(list)
@@ -44,7 +44,7 @@ def from_hub(name: str) -> Examples:
     return _windows(name, map("".join, roles.values()))
 
 
-def _windows(where: str, roles: Iterable[str]) -> Examples:
+def _windows(where: str, roles: Iterable[str]) -> Samples:
     texts = [text for text in roles if len(text) > WINDOW]
     if not texts:
         raise DisticlError(f"{where}: no role has more than {WINDOW} characters")
@@ -58,4 +58,4 @@ def _windows(where: str, roles: Iterable[str]) -> Examples:
         labels.append(coded[1 : end + 1].reshape(-1, WINDOW))
     owners = np.repeat(np.arange(len(texts)), [len(windows) for windows in inputs])
     nothing = np.empty(0, np.int64)
-    return Examples(np.concatenate(inputs), np.concatenate(labels), alphabet, owners, nothing)
+    return Samples(np.concatenate(inputs), np.concatenate(labels), alphabet, owners, nothing)

@@ -1,4 +1,4 @@
-"""Deal examples out to clients, each of which splits its own 60/20/20."""
+"""Partition examples among clients, each of which splits its own 60/20/20."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from disticl.arrays import Ints
 from disticl.data import partitions
 from disticl.errors import DisticlError
-from disticl.knnper.data.examples import Examples
+from disticl.knnper.data.examples import Samples
 from disticl.storage import read_table, write_table
 
 Part = Literal["train", "validation", "test"]
@@ -51,8 +51,8 @@ class Split:
         return cls(pieces[:n], pieces[n : 2 * n], pieces[2 * n :], notes["newcomers"])
 
 
-def deal(
-    examples: Examples,
+def split_clients(
+    examples: Samples,
     partition: str,
     seed: int,
     clients: int | None,
@@ -65,13 +65,13 @@ def deal(
 ) -> Split:
     rng = np.random.default_rng([seed, 1])
     owners = _owners(examples, partition, clients or 1, seed, **skew)
-    holdings = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
-    large = [rows for rows in holdings if len(rows) >= min_examples]
+    train_indices = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
+    large = [rows for rows in train_indices if len(rows) >= min_examples]
     kept = [large[n] for n in rng.permutation(len(large))[:clients]]
     if len(kept) < 2:
         raise DisticlError(
             f"fewer than two clients hold {min_examples} examples; "
-            "lower `min_examples`, or deal the data out to fewer `clients`"
+            "lower `min_examples`, or choose fewer `clients`"
         )
     # A text stays in order, so that a role is tested on what it says later.
     kept = [(rows if examples.is_text else rng.permutation(rows))[:max_examples] for rows in kept]
@@ -85,7 +85,7 @@ def deal(
     return replace(split, train=_thin(split.train, max_train), test=_thin(split.test, max_queries))
 
 
-def _owners(examples: Examples, partition: str, clients: int, seed: int, **skew: float) -> Ints:
+def _owners(examples: Samples, partition: str, clients: int, seed: int, **skew: float) -> Ints:
     if partition == "natural":
         if not len(examples.owners):
             raise DisticlError("`partition: natural` needs `writer_ids`, which the data lack")
@@ -100,7 +100,7 @@ def _owners(examples: Examples, partition: str, clients: int, seed: int, **skew:
     return partitions.two_stage(examples.labels, examples.superclasses, clients, *alphas, seed)
 
 
-def _thin(holdings: list[Ints], limit: int | None) -> list[Ints]:
+def _thin(train_indices: list[Ints], limit: int | None) -> list[Ints]:
     """Every client keeps the same share, and at least one row."""
-    total = sum(map(len, holdings))
-    return [rows[: max(1, len(rows) * (limit or total) // total)] for rows in holdings]
+    total = sum(map(len, train_indices))
+    return [rows[: max(1, len(rows) * (limit or total) // total)] for rows in train_indices]

@@ -1,1 +1,0 @@
-"""Validated settings and the runs they expand to. Light enough for the Snakefile to import."""

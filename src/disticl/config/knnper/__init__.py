@@ -1,1 +1,0 @@
-"""Settings and the plan of a study with `pipeline: knnper`."""

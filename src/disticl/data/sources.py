@@ -1,0 +1,69 @@
+"""Find where a task's data lie, without reading them as data or touching the network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from disticl.errors import DisticlError, unknown
+from disticl.files import hash_files, visible_files
+
+SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".json", ".xlsx")
+_OTHER_SUFFIXES = (".ndjson", ".txt")  # Excel saves tab-separated text as .txt
+
+
+@dataclass(frozen=True)
+class Source:
+    """Either a hub name (or a folder laid out like a hub data set), or files."""
+
+    hub: str | None = None
+    train: str | None = None
+    test: str | None = None
+    classes: str | None = None  # a file with one class name per line
+    client_files: Sequence[str] = ()  # in place of `train`
+    own: bool = False  # the user's files, not a published data set
+
+    def fingerprint(self) -> str:
+        """A hash of the content, so that moving the files reruns nothing and editing them does."""
+        if self.hub and not Path(self.hub).is_dir():
+            return self.hub
+        names = (*self.client_files, self.train, self.test, self.classes)
+        paths = [Path(name) for name in names if name]
+        return hash_files(visible_files(Path(self.hub)) if self.hub else paths)
+
+
+def check_file_type(path: Path) -> None:
+    if path.suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"):
+        raise DisticlError(f"{path}: cannot read {path.suffix} files; save it as .xlsx or .csv")
+    if path.suffix.lower() not in SUFFIXES + _OTHER_SUFFIXES:
+        raise DisticlError(f"{path}: {unknown('file type', path.suffix, SUFFIXES)}")
+
+
+def in_folder(parent: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> Source:
+    if not parent.is_dir():
+        raise DisticlError(f"data_dir: folder not found: {parent}")
+    folder = parent / name
+    if not folder.is_dir():
+        present = ", ".join(sorted(p.name for p in parent.iterdir() if p.is_dir())) or "none"
+        raise DisticlError(f"data_dir: folder not found: {folder}; the folders there: {present}")
+
+    def named(stem: str) -> list[Path]:
+        return [path for suffix in suffixes if (path := folder / f"{stem}{suffix}").is_file()]
+
+    found = {}
+    unsplit = named("all") and not named("train")
+    for split in ["all"] if unsplit else ["train", "test"]:
+        paths = named(split)
+        if len(paths) != 1:
+            names = ", ".join(split + suffix for suffix in suffixes)
+            raise DisticlError(f"{folder} must hold exactly one of: {names}")
+        found[split] = str(paths[0])
+    classes = folder / "classes.txt"
+    listed = str(classes) if classes.is_file() else None
+    return Source(train=found.get("all") or found["train"], test=found.get("test"), classes=listed)
+
+
+def require_unchanged(source: Source, fingerprint: str) -> None:
+    """A stored file is named after the fingerprint that the plan saw, and must hold those rows."""
+    if source.fingerprint() != fingerprint:
+        names = filter(None, [source.hub, *source.client_files, source.train, source.test])
+        raise DisticlError(f"the data changed after the run began ({', '.join(names)}); run again")

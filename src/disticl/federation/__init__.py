@@ -1,1 +1,0 @@
-"""The server: a query and its examples in, an answer out."""

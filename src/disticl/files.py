@@ -1,0 +1,109 @@
+"""Files on disk: their formats' versions, writing them whole, and their fingerprints."""
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from disticl.errors import DisticlError
+
+# To change a layout, raise its number here and teach the reader to convert the older one.
+FORMATS = {
+    "dataset": 1,
+    "partition": 1,
+    "model": 1,
+    "vectors": 1,
+    "client": 1,
+    "summaries": 1,
+    "pooled": 1,
+    "oracle": 1,
+    "allocator": 1,
+    "joint": 1,
+    "projection": 1,
+    "retrieved": 1,
+    "predictions": 1,
+    "answers": 1,
+    "pool": 1,
+    "examples": 1,
+    "split": 1,
+    "trained": 1,
+    "representations": 1,
+    "scores": 1,
+    "datastore": 1,
+    "section": 1,
+    "manifest": 1,
+    "run": 1,
+    "digests": 1,
+    "cache": 1,
+    "ledger": 1,
+}
+
+_SETTLED = 2e9  # ns; on a coarse clock, a second edit within this time may leave the same dates
+
+
+def home(variable: str, default: str) -> Path:
+    """This program's folder in one of the user's XDG folders."""
+    return Path(os.environ.get(variable) or Path.home() / default) / "disticl"
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(p.startswith(".") for p in path.relative_to(folder).parts)
+    ]
+
+
+def hash_files(paths: list[Path]) -> str:
+    """A hash of the files' content. They are read only if their sizes or dates have changed."""
+    key = hashlib.sha256(b"\0".join(bytes(path.absolute()) for path in paths)).hexdigest()[:32]
+    memo = home("XDG_CACHE_HOME", ".cache") / f"digests/v{FORMATS['digests']}/{key}"
+    try:
+        stats = [path.stat() for path in paths]
+        state = [[s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for s in stats]
+        if (known := read_json(memo)).get("state") == state:
+            return str(known["digest"])
+        settled = all(time.time_ns() - s.st_ctime_ns > _SETTLED for s in stats)
+        digest = hashlib.sha256()
+        for path in paths:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    except OSError as error:
+        raise DisticlError(f"cannot read {error.filename}: {error.strerror}") from None
+    if settled:
+        with suppress(OSError):  # the memo only saves time
+            write_json(memo, {"state": state, "digest": digest.hexdigest()})
+    return digest.hexdigest()
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that then becomes `path`, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.touch()
+        mode = temporary.stat().st_mode
+        yield temporary
+        temporary.chmod(mode)  # safetensors would hide the file from colleagues
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with whole(path) as temporary:
+        temporary.write_text(json.dumps(content) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """For records that can be made again: one that is missing or damaged is empty."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}

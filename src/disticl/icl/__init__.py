@@ -1,0 +1,1 @@
+"""Distributed in-context learning: settings, plan, methods, predictor and tables."""

@@ -1,0 +1,145 @@
+"""Answer the queries of a study's runs from the examples that were retrieved for them."""
+
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disticl.arrays import Doubles, Ints
+from disticl.data.dataset import Dataset
+from disticl.icl.predictions import ROW, Predictions, judge
+from disticl.icl.predictor import Predictor, Question, mix, tune_mix
+from disticl.llm.base import LanguageModel
+from disticl.llm.prompts import Prompt
+from disticl.progress import portion
+from disticl.storage import read_table
+
+
+class Questions:
+    """Those of one run, for all its seeds."""
+
+    def __init__(self, data: Dataset, retrieved: Path, shard: int = 0, shards: int = 1) -> None:
+        columns, notes = read_table(retrieved, "retrieved")
+        # A query stays in one shard, where its prompts share prefixes or are equal.
+        mine = np.unique(columns["query"], return_inverse=True)[1] % shards == shard
+        queries = data.n_train + columns["query"][mine]
+        examples = zip(queries, columns["ids"][mine], columns["distances"][mine], strict=True)
+        self.classes, self.generation, self.bills = data.classes, data.generation, notes["bills"]
+        self.items = [
+            Question(data.texts[query], data.texts[ids], data.labels[ids], distances)
+            for query, ids, distances in examples
+        ]
+        self.keys = {name: columns[name][mine] for name in ROW}
+        self.labels = data.labels[queries]
+
+    def judged(self, answers: Doubles | list[str], dropped: Ints) -> dict[str, Any]:
+        judged = self._compared(answers) if isinstance(answers, list) else judge(answers)
+        return self.keys | {"label": self.labels, "dropped": dropped} | judged
+
+    def _compared(self, lines: list[str]) -> dict[str, Any]:
+        """Lines are compared with their targets as strings, and are never run."""
+        from sacrebleu.metrics.chrf import CHRF
+
+        pairs = [(line, self.classes[n]) for line, n in zip(lines, self.labels, strict=True)]
+        exact = np.array([line.split() == target.split() for line, target in pairs], bool)
+        metric = CHRF()
+        return {
+            "prediction": np.where(exact, self.labels, -1),
+            "unmatched": np.zeros(len(lines), bool),
+            "chrf": [metric.sentence_score(line, [target]).score / 100 for line, target in pairs],
+            "written": lines,
+        }
+
+
+def answer(
+    runs: Sequence[Questions], predictor: Predictor, max_tokens: int = 1
+) -> list[dict[str, Any]]:
+    """Each run's columns. They are answered together, so their prompts share what they can."""
+    items = [question for run in runs for question in run.items]
+    answers: Doubles | list[str]
+    if runs[0].generation:
+        answers, dropped = predictor.write(items, max_tokens)
+    else:
+        found = predictor.predict(items)
+        answers, dropped = found.probabilities, found.dropped
+        if predictor.llm:
+            prompts = len(items) * (1 + predictor.calibrate)
+            print(f"{prompts} prompts, {found.scored} of them new", file=sys.stderr)
+    spans = pairwise(accumulate((len(run.items) for run in runs), initial=0))
+    return [run.judged(answers[a:b], dropped[a:b]) for run, (a, b) in zip(runs, spans, strict=True)]
+
+
+def answer_by_vote(questions: Questions) -> Predictions:
+    prompt = Prompt().model_copy(update={"labels": questions.classes})
+    return Predictions(answer([questions], Predictor(None, prompt))[0], {})
+
+
+def answer_pool(
+    llm: LanguageModel,
+    runs: Mapping[str, Mapping[str, Any]],
+    questions: Sequence[Questions],
+    cache_dir: Path,
+) -> dict[str, Predictions]:
+    """`runs` has each run's settings by its name, in the order of `questions`."""
+    groups: dict[str, dict[str, Questions]] = defaultdict(dict)
+    for (name, settings), own in zip(runs.items(), questions, strict=True):
+        # An endpoint gains nothing from a shared prefix, and each run gets its own bill.
+        groups[json.dumps([settings, own.classes, bool(llm.usage) and name])][name] = own
+    answered: dict[str, Predictions] = {}
+    done, total = 0, sum(len(own.items) for own in questions)
+    for group in groups.values():
+        settings, members = dict(runs[next(iter(group))]), list(group.values())
+        wording, max_tokens = settings.pop("prompt"), settings.pop("max_tokens", 1)
+        prompt = Prompt(**wording | {"labels": wording["labels"] or members[0].classes})
+        size, before = sum(len(own.items) for own in members), Counter(llm.usage)
+        with portion(done, size, total):
+            predictor = Predictor(llm, prompt, cache_dir=cache_dir, **settings)
+            tables = answer(members, predictor, max_tokens)
+        usage = {unit: amount - before[unit] for unit, amount in llm.usage.items()}
+        notes = {"model": llm.identity, "precision": llm.precision, "usage": usage}
+        answered |= {name: Predictions(t, notes) for name, t in zip(group, tables, strict=True)}
+        done += size
+    return answered
+
+
+def _of_seed(
+    questions: Questions, answered: Predictions, seed: int
+) -> tuple[dict[str, Any], Doubles, list[Question]]:
+    """A seed's answers in the order of its questions, which shards do not keep."""
+    keys = zip(*(answered.columns[name] for name in ROW), strict=True)
+    places = {key: place for place, key in enumerate(keys)}
+    mine = np.flatnonzero(questions.keys["seed"] == seed)
+    rows = [places[key] for key in zip(*(questions.keys[n][mine] for n in ROW), strict=True)]
+    columns = {name: column[rows] for name, column in answered.columns.items()}
+    return columns, np.stack(columns["probabilities"]), [questions.items[n] for n in mine]
+
+
+def choose_weights(questions: Questions, answered: Predictions) -> dict[int, float]:
+    """The vote's weight for each seed, from its answers to proxy texts."""
+    weights = {}
+    for seed in np.unique(questions.keys["seed"]).tolist():
+        columns, odds, items = _of_seed(questions, answered, seed)
+        weights[seed] = tune_mix(odds, items, columns["label"])
+    return weights
+
+
+def mix_run(
+    questions: Questions,
+    answered: Predictions,
+    seeds: Sequence[Sequence[int]],
+    weights: Mapping[int, float],
+) -> dict[str, Any]:
+    """`seeds` pairs each seed with the one whose answers stand for it."""
+    mixed = defaultdict[str, list[Any]](list)
+    for seed, source in seeds:
+        columns, odds, items = _of_seed(questions, answered, source)
+        columns |= judge(mix(odds, items, weights[seed]))
+        columns |= {"seed": [seed] * len(items), "weight": [weights[seed]] * len(items)}
+        for name, column in columns.items():
+            mixed[name].extend(column)
+    return dict(mixed)

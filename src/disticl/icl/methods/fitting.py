@@ -1,0 +1,35 @@
+"""Fit an allocator to a network's clients, in a study or live, and read a stored one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.network import Network
+from disticl.clients.summary import Summary
+from disticl.icl.methods.allocator import Allocator
+from disticl.icl.methods.joint_allocator import JointAllocator, train_joint
+from disticl.icl.methods.two_phase import winners
+from disticl.progress import batches
+from disticl.storage import format_of
+
+
+def collect_budgets(network: Network, vectors: Floats, k: int) -> Ints:
+    """Each proxy text's oracle budgets, from distances alone. It takes every client."""
+    counts = []
+    for part in batches("oracle budgets", len(vectors), "texts", network.batch_size):
+        network.require_all()
+        counts.append(winners(network, vectors[part], k))
+    network.require_all()
+    return np.vstack(counts)
+
+
+def fit_joint(
+    network: Network, vectors: Floats, k: int, summaries: Sequence[Summary]
+) -> JointAllocator:
+    return train_joint(summaries, vectors, collect_budgets(network, vectors, k), k, network.ledger)
+
+
+def load_allocator(path: Path) -> Allocator | JointAllocator:
+    return JointAllocator.load(path) if format_of(path) == "joint" else Allocator.load(path)

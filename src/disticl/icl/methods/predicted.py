@@ -1,0 +1,82 @@
+"""The methods that predict each client's budget, and then ask once."""
+
+import numpy as np
+from scipy.special import bdtrc
+
+from disticl.arrays import Doubles, Floats, Ints
+from disticl.icl.methods.allocator import Allocator
+from disticl.icl.methods.base import Context, Gathered, fetch_nearest
+from disticl.icl.methods.estimates import Closeness, shares_by_size
+from disticl.icl.methods.joint_allocator import JointAllocator
+
+_VOTERS = 10  # whatever k is, since the proxy set is small
+
+
+def learned(context: Context, queries: Floats) -> Gathered:
+    """Algorithm 3: ask each client for what the allocator predicts, plus the buffer α."""
+    assert isinstance(context.allocator, Allocator)
+    budgets = np.minimum(context.allocator.predict(queries) + context.buffer, context.k)
+    return fetch_nearest(context, queries, budgets)
+
+
+def moments(context: Context, queries: Floats) -> Gathered:
+    """Estimate each client's share from the summaries that it published. One round, no training."""
+    counts = Closeness(context.summaries, queries).expected_counts(context.k)
+    shares = with_unknown(counts, context, [bool(s.groups) for s in context.summaries])
+    return fetch_nearest(context, queries, allocate(context, shares))
+
+
+def joint(context: Context, queries: Floats) -> Gathered:
+    """Ask each client for its share as the joint allocator predicts it. One round."""
+    assert isinstance(context.allocator, JointAllocator)
+    shares = context.allocator.shares(context.summaries, queries, context.k)
+    return fetch_nearest(context, queries, allocate(context, shares))
+
+
+def label_rule(context: Context, queries: Floats) -> Gathered:
+    """Guess the query's class from the proxy set, and split the budget by class counts."""
+    assert context.proxy is not None
+    near = context.proxy.examples(queries, np.full(len(queries), _VOTERS))
+    published = [summary.class_counts for summary in context.summaries]
+    classes = 1 + max([int(near.labels.max(initial=0)), *(y for own in published for y in own)])
+    held = np.array([[own.get(label, 0) for own in published] for label in range(classes)])
+    # The guess keeps its doubt: an uncertain class spreads the budget.
+    guess = np.array([np.bincount(labels, minlength=classes) for labels in near.labels])
+    weights = guess @ (held / np.maximum(held.sum(axis=1, keepdims=True), 1))
+    shares = with_unknown(weights, context, [bool(own) for own in published])
+    return fetch_nearest(context, queries, allocate(context, shares))
+
+
+def allocate(context: Context, shares: Doubles) -> Ints:
+    """Budgets that sum to the total, or to what the clients hold or the spending cap allows.
+
+    If each of the top k lies with a client by its share, that client's j-th example belongs to
+    them with a binomial tail's probability. Taking the likeliest examples maximises the expected
+    recall, and puts any budget beyond k where the share is least certain.
+    """
+    k, tariff = context.k, context.network.tariff
+    sizes = np.array([summary.size for summary in context.summaries])
+    steps = np.arange(k)
+    gains = bdtrc(steps, k, np.clip(shares, 0, 1)[..., None])
+    gains = np.where(steps < sizes[:, None], gains, -1)
+
+    def buy(worth: Doubles) -> Ints:
+        return tariff.buy_in_turn(np.where(worth >= 0, -worth, np.inf), context.total)
+
+    def expected(budgets: Ints) -> Doubles:
+        found: Doubles = (gains * (steps < budgets[..., None])).sum(axis=(1, 2))
+        return found
+
+    likeliest = buy(gains)
+    if tariff.cap == np.inf:
+        return likeliest
+    thriftiest = buy(gains / np.maximum(tariff.prices, 1e-9)[:, None])
+    return np.where((expected(thriftiest) > expected(likeliest))[:, None], thriftiest, likeliest)
+
+
+def with_unknown(weights: Doubles, context: Context, known: list[bool]) -> Doubles:
+    """Shares by the weights. A client of which nothing is known gets its share of all examples."""
+    by_size = shares_by_size(context.summaries)
+    totals = weights.sum(axis=1, keepdims=True)
+    shares = np.where(known, by_size[known].sum() * weights / np.maximum(totals, 1e-300), by_size)
+    return np.asarray(np.where(totals > 0, shares, by_size))

@@ -1,0 +1,1 @@
+"""The jobs of a study with `pipeline: icl`."""

@@ -1,0 +1,149 @@
+"""The jobs that bring one case's data to its clients. Each gets only the settings that it uses."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from disticl.data.sources import Source
+from disticl.icl.settings.experiments import Case
+from disticl.icl.settings.tasks import Task
+from disticl.plan.jobs import Job, Stage, download
+from disticl.settings.llms import LLM
+from disticl.settings.study import Study
+
+Finder = Callable[[str, Task], tuple[Source, str]]  # a task's source, and a hash of its content
+
+_LOADING = {"text_column", "label_column", "client_column", "target_column", "max_per_word"}
+_PARTITION_KEYS = {
+    "classes": ["classes_per_client"],
+    "dirichlet": ["dirichlet_alpha"],
+    "sizes": ["dirichlet_alpha"],
+}
+
+
+STAGES = {
+    stage.rule: stage
+    for stage in (
+        Stage("load", ".parquet"),
+        Stage("merge", ".parquet"),
+        Stage("swap_proxy", ".parquet"),
+        Stage("paraphrase", ".parquet"),
+        Stage("partition", ".parquet"),
+        Stage("embed", ".safetensors"),
+        Stage("index", ""),
+        Stage("summarise", ".safetensors"),
+        Stage("pooled_search", ".safetensors"),
+        Stage("oracle_budgets", ".safetensors"),
+        Stage("train_allocator", ".safetensors"),
+        Stage("train_joint", ".safetensors"),
+        Stage("project", ".safetensors"),
+        Stage("retrieve", ".parquet"),
+        Stage("vote", ".parquet"),
+        Stage("infer", ".parquet"),
+        Stage("infer_endpoint", ".parquet"),
+        Stage("mix", ".parquet"),
+    )
+}
+
+
+class DataJobs:
+    def __init__(self, study: Study, case: Case, find: Finder, largest_proxy: int) -> None:
+        self.case, self._find = case, find
+        self._study, self._task, self._options = study, case.task, case.options
+        self.queries: dict[str, Any] = {
+            "largest_proxy": largest_proxy,
+            "max_queries": case.options.max_queries,
+        }
+        self._cache = {"cache_dir": study.cache_dir}
+
+    def _job(self, rule: str, label: str, inputs: Any, settings: Any, **more: Any) -> Job:
+        return Job(
+            STAGES[rule],
+            "-".join(filter(None, [self.case.dataset, label])),
+            inputs,
+            settings,
+            **more,
+        )
+
+    def _of_task(self, *keys: str) -> dict[str, Any]:
+        return {key: getattr(self._task, key) for key in keys}
+
+    def _load(self, name: str, task: Task, max_test: int | None = None) -> Job:
+        source, fingerprint = self._find(name, task)
+        settings = task.model_dump(include=_LOADING | {"test_share"}) | {
+            "n_classes": len(task.labels) or None,
+            # Only the user's own files can spell labels out; elsewhere they are numbers.
+            "words": list(task.file_labels or task.labels) if task.own_files else [],
+            "max_train": self._options.max_train,
+            "max_test": max_test or task.max_test,
+            "max_words": self._options.max_words,
+        }
+        if not task.own_files:
+            settings["label_column"] = task.label_column or "label"
+        # The same files may be one `train` file or one client's.
+        named = fingerprint + "-by-file" * bool(task.client_files)
+        paths = {"source": asdict(source), "fingerprint": fingerprint}
+        return Job(STAGES["load"], name, {}, settings, paths, named)
+
+    @cached_property
+    def original(self) -> Job:
+        """The data set before any paraphrasing."""
+        task, related = self._task, self.case.related
+        if task.merge:
+            parts = [self._load(name, related[name], task.max_test) for name in task.merge]
+            data = self._job("merge", "", {"parts": parts}, {})
+        else:
+            data = self._load(self.case.dataset, task)
+        if not task.proxy_from:
+            return data
+        inputs = {"dataset": data, "other": self._load(task.proxy_from, related[task.proxy_from])}
+        return self._job("swap_proxy", task.proxy_from, inputs, self._of_task("proxy_size"))
+
+    @cached_property
+    def dataset(self) -> Job:
+        if not self._options.paraphrase:
+            return self.original
+        llm = self._options.paraphraser
+        inputs = {"dataset": self.original, "model": download(llm.name, llm.revision)}
+        settings = {"llm": self._llm_settings(llm)} | self.queries
+        return self._job("paraphrase", Path(llm.name).name, inputs, settings, paths=self._cache)
+
+    def _llm_settings(self, llm: LLM) -> dict[str, Any]:
+        """The keys of an entry that can change its answers."""
+        entry = llm.model_dump(exclude_defaults=True, exclude=set(llm.transport))
+        return entry if llm.endpoint else {"precision": self._options.precision} | entry
+
+    @cached_property
+    def embed(self) -> Job:
+        encoder = self._options.encoder
+        return self._job(
+            "embed",
+            Path(encoder).name,
+            {"dataset": self.dataset, "model": download(encoder)},
+            {"encoder": encoder, "normalize": self._options.normalize},
+            paths=self._cache,
+        )
+
+    @property
+    def _embedded(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "vectors": self.embed}
+
+    def partition(self, seed: int) -> Job:
+        kind = "given" if self._task.given_clients else self._task.partition
+        settings: dict[str, Any] = {"partition": kind}
+        if kind != "given":
+            settings |= self._of_task("clients", *_PARTITION_KEYS.get(kind, []))
+            settings |= {"seed": self._options.partition_seed_for(seed)}
+        inputs = self._embedded if kind == "topic" else {"dataset": self.dataset}
+        return self._job("partition", kind, inputs, settings)
+
+    def index(self, seed: int) -> Job:
+        partition = self.partition(seed)
+        inputs = self._embedded | {"partition": partition}
+        return self._job("index", partition.settings["partition"], inputs, {})
+
+    def project(self, seed: int) -> Job:
+        settings = self._of_task("k") | {"max_queries": self._options.max_queries}
+        return self._job("project", "", self._embedded | {"clients": self.index(seed)}, settings)

@@ -1,0 +1,85 @@
+"""Merge the runs that ask one LLM about one data set into one job, which loads the model once.
+
+A run keeps the name that its own job would have. A pool's file holds its runs under those names,
+and a list beside it says which they are. So a run is never pooled again once it is stored, whatever
+is added to the study or taken from it.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from disticl.files import read_json
+from disticl.plan.jobs import STORE, Job
+
+RULES = ("infer", "infer_endpoint")
+_SHARED = ("llm", "shard", "shards")  # the settings that a pool's runs have in common
+
+
+def pool(planned: Mapping[str, Job], wanted: Iterable[Job]) -> dict[str, Job]:
+    """By a planned job's path, the job to run in its place.
+
+    Runs that no `wanted` job needs get pools of their own, so that a target stays small.
+    """
+    needed = {own.path for job in wanted for own in (job, *job.parents)}
+    stored = _stored()
+    groups: dict[tuple[str | None, str], list[Job]] = defaultdict(list)
+    for path, run in planned.items():
+        if run.rule in RULES:
+            # A run may also have a file to itself, in the format `predictions`.
+            holder = run.name if Path(path).exists() else stored.get(path)
+            groups[holder, "" if holder else _key(run, path in needed)].append(run)
+    substitutes: dict[str, Job] = {}
+    for (holder, _), runs in groups.items():
+        substitutes |= dict.fromkeys((run.path for run in runs), _merged(runs, holder))
+    mixes = [job for job in planned.values() if job.rule == "mix"]
+    return substitutes | {job.path: _reading_pools(job, substitutes) for job in mixes}
+
+
+def _stored() -> dict[str, str]:
+    """By a run's path, the name of the finished pool that holds it."""
+    return {
+        str(listing.with_name(f"{name}.parquet")): listing.stem
+        for rule in RULES
+        for listing in sorted(Path(STORE, rule).glob("*.json"))
+        if listing.with_suffix(".parquet").exists()
+        for name in read_json(listing).get("runs", [])
+    }
+
+
+def _key(run: Job, needed: bool) -> str:
+    shared = [run.settings.get(key) for key in _SHARED]
+    writes = "max_tokens" in run.settings  # such runs have other columns
+    return json.dumps([needed, _dataset(run), writes, shared, run.paths], sort_keys=True)
+
+
+def _dataset(run: Job) -> str:
+    (retrieved,) = run.upstream("retrieved")
+    return retrieved.upstream("pooled")[0].label
+
+
+def _merged(runs: Sequence[Job], name: str | None) -> Job:
+    first = runs[0]
+    inputs: dict[str, Job | Sequence[Job]] = {
+        "datasets": [job for run in runs for job in run.upstream("dataset")],
+        "retrieved": [job for run in runs for job in run.upstream("retrieved")],
+    }
+    inputs |= {"model": first.inputs["model"]} if "model" in first.inputs else {}
+    settings = {key: first.settings[key] for key in _SHARED if key in first.settings}
+    settings["runs"] = {
+        run.name: {key: value for key, value in run.settings.items() if key not in _SHARED}
+        for run in runs
+    }
+    label = f"{_dataset(first)}-{Path(first.settings['llm']['name']).name}"
+    return Job(first.stage, label, inputs, settings, first.paths, fixed_name=name)
+
+
+def _reading_pools(mix: Job, pools: Mapping[str, Job]) -> Job:
+    inputs, paths = dict(mix.inputs), {}
+    for files, names in {"answers": "runs", "tuning_answers": "tuning_runs"}.items():
+        if files in inputs:
+            inputs[files] = [pools[run.path] for run in mix.upstream(files)]
+            paths[names] = [run.name for run in mix.upstream(files)]
+    return replace(mix, inputs=inputs, paths=paths, fixed_name=mix.name)

@@ -1,0 +1,68 @@
+"""Stored predictions. A run has a file to itself, or is one of several in a pool's file."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from disticl.arrays import Doubles
+from disticl.files import FORMATS, write_json
+from disticl.report.manifest import describe_hardware
+from disticl.storage import Notes, format_of, read_table, write_table
+
+ROW = ["seed", "variant", "query"]
+
+
+class Predictions(NamedTuple):
+    columns: dict[str, Any]
+    notes: Notes
+
+    @property
+    def full_notes(self) -> Notes:
+        usual = {"model": "", "precision": "", "usage": {}, "hardware": describe_hardware()}
+        return usual | self.notes
+
+    def save(self, path: Path) -> None:
+        write_table(path, "predictions", self.columns, **self.full_notes)
+
+
+def judge(probabilities: Doubles) -> dict[str, Any]:
+    unmatched = ~probabilities.any(axis=1)
+    return {
+        "prediction": np.where(unmatched, -1, probabilities.argmax(axis=1)),
+        "unmatched": unmatched,
+        "probabilities": list(probabilities),
+    }
+
+
+def save_pool(path: Path, runs: Mapping[str, Predictions]) -> None:
+    """The list of runs comes first, since the plan heeds it only beside a finished file."""
+    tables = [
+        pa.table(run.columns | {"run": pa.repeat(name, len(run.columns["query"]))})
+        for name, run in runs.items()
+    ]
+    table = pa.concat_tables(tables, promote_options="permissive")  # an empty shard has no types
+    notes = {name: run.full_notes for name, run in runs.items()}
+    write_json(path.with_suffix(".json"), {"version": FORMATS["pool"], "runs": list(runs)})
+    write_table(path, "answers", {name: table[name] for name in table.column_names}, runs=notes)
+
+
+def read_run(path: Path, name: str) -> Predictions:
+    if format_of(path) != "answers":
+        return Predictions(*read_table(path, "predictions"))
+    columns, notes = read_table(path, "answers", where=("run", name))
+    del columns["run"]
+    return Predictions(columns, notes["runs"][name])
+
+
+def read_shards(paths: Sequence[Path], names: Sequence[str]) -> Predictions:
+    """A run's predictions without any generated text, and what its shards say of the model."""
+    shards = [read_run(path, name) for path, name in zip(paths, names, strict=True)]
+    filled = [shard.columns for shard in shards if len(shard.columns["query"])]
+    columns = {key: np.concatenate([own[key] for own in filled]) for key in filled[0]}
+    columns.pop("written", None)
+    # `auto` can come out differently on a cluster with several kinds of GPU.
+    precision = " and ".join(sorted({shard.notes["precision"] for shard in shards}))
+    return Predictions(columns, shards[0].notes | {"precision": precision})

@@ -1,0 +1,144 @@
+"""From a query and its examples to an answer, in a study and in a live federation alike."""
+
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from disticl.arrays import Doubles, Floats, Ints, Texts
+from disticl.cache import Cache
+from disticl.llm.base import LanguageModel, generate
+from disticl.llm.prompts import Prompt, Shot, build_prompt, fit_examples
+from disticl.retrieval.vote import choose_weight, interpolate, vote
+from disticl.settings.names import Order, Scoring
+
+_CONTENT_FREE = "N/A"
+_LEAST = 1e-9  # an endpoint gives no probability to the labels beyond its few alternatives
+
+
+@dataclass(frozen=True)
+class Question:
+    """A query with the examples that a method chose for it, its first choice first.
+
+    An example's text is None if its site shares only labels.
+    """
+
+    query: str
+    texts: Texts
+    labels: Ints
+    distances: Floats
+
+    def only(self, with_text: bool) -> "Question":
+        kept = np.array([text is not None for text in self.texts], bool) == with_text
+        return Question(self.query, self.texts[kept], self.labels[kept], self.distances[kept])
+
+
+@dataclass(frozen=True)
+class Answers:
+    probabilities: Doubles  # [queries, classes]; all zero where an answer matched no label
+    dropped: Ints  # examples that did not fit into each prompt
+    scored: int = 0  # prompts that were not in the cache
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Without an LLM the examples vote. `prompt.labels` names every class. Threads may share it.
+
+    `calibrate` divides by the answer that the same examples get for a query without content
+    (Zhao et al., 2021). The two prompts share their prefix, so that costs a local model little.
+    """
+
+    llm: LanguageModel | None
+    prompt: Prompt
+    order: Order = "nearest_last"
+    scoring: Scoring = "likelihood"
+    calibrate: bool = False
+    vote_weight: float = 0.0
+    vote_if_unmatched: bool = False  # a study counts an answer that is no label as wrong instead
+    cache_dir: Path | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def predict(self, questions: Sequence[Question]) -> Answers:
+        classes = len(self.prompt.labels)
+        if self.llm is None:
+            return Answers(votes(questions, classes), np.zeros(len(questions), np.int64))
+        with self._lock:
+            answers = self._score(self.llm, [question.only(True) for question in questions])
+        odds = answers.probabilities
+        if self.vote_if_unmatched:
+            odds = np.where(odds.any(axis=1, keepdims=True), odds, votes(questions, classes))
+        # Examples without text cannot stand in a prompt. They vote, with their share of the weight.
+        mute = [question.only(False) for question in questions]
+        pairs = zip(mute, questions, strict=True)
+        shares = np.reshape([len(m.labels) / max(1, len(q.labels)) for m, q in pairs], (-1, 1))
+        odds = mix(mix(odds, mute, shares), questions, self.vote_weight)
+        return replace(answers, probabilities=odds)
+
+    def write(self, questions: Sequence[Question], max_tokens: int) -> tuple[list[str], Ints]:
+        """For a generation task: a line for each query, and the examples that were dropped."""
+        if self.llm is None:
+            chosen = [
+                vote(q.labels, q.distances, 0).argmax() if len(q.labels) else None
+                for q in questions
+            ]
+            lines = ["" if target is None else self.prompt.labels[target] for target in chosen]
+            return lines, np.zeros(len(lines), np.int64)
+        shown, dropped = self._arrange(questions, partial(self.llm.has_room, max_tokens=max_tokens))
+        prompts = self._prompts(shown, [question.query for question in questions])
+        with self._lock:
+            return generate(self.llm, prompts, max_tokens, self.cache_dir), dropped
+
+    def _score(self, llm: LanguageModel, questions: Sequence[Question]) -> Answers:
+        labels, folder = self.prompt.labels, self.cache_dir and self.cache_dir / "scores"
+        shown, dropped = self._arrange(questions, partial(llm.fits, labels=labels))
+        prompts = self._prompts(shown, [question.query for question in questions])
+        if self.calibrate:
+            prompts += self._prompts(shown, [_CONTENT_FREE] * len(shown))
+        cache = Cache(folder, [llm.identity, self.scoring, labels])
+        stream = partial(llm.stream, labels=labels, rule=self.scoring)
+        scores = np.reshape(cache.rows(prompts, stream, "scoring", "prompts"), (-1, len(labels)))
+        odds = _normalised(np.exp(scores - np.nan_to_num(scores.max(axis=1, keepdims=True))))
+        if self.calibrate:
+            real, empty = np.split(odds, 2)
+            odds = _normalised(real / np.maximum(empty, _LEAST))
+        return Answers(odds, dropped, cache.computed)
+
+    def _prompts(self, shown: Sequence[Sequence[Shot]], queries: Sequence[str]) -> list[str]:
+        return [build_prompt(self.prompt, *pair) for pair in zip(shown, queries, strict=True)]
+
+    def _arrange(
+        self, questions: Sequence[Question], fits: Callable[[str], bool]
+    ) -> tuple[list[list[Shot]], Ints]:
+        """Each question's examples that fit, in the prompt's order, and how many did not."""
+        shown = []
+        for question in questions:
+            places = np.arange(len(question.labels))[:: 1 if self.order == "nearest_first" else -1]
+            if self.order == "shuffled":  # by the query, so no method or shard gets a luckier draw
+                rng = np.random.default_rng(zlib.crc32(question.query.encode()))
+                places = rng.permutation(places)
+            shots = list(zip(question.texts[places], question.labels[places].tolist(), strict=True))
+            distances = question.distances[places].tolist()
+            shown.append(fit_examples(self.prompt, shots, distances, question.query, fits))
+        dropped = [len(q.labels) - len(shots) for q, shots in zip(questions, shown, strict=True)]
+        return shown, np.array(dropped, np.int64)
+
+
+def votes(questions: Sequence[Question], classes: int) -> Doubles:
+    return np.reshape([vote(q.labels, q.distances, classes) for q in questions], (-1, classes))
+
+
+def mix(odds: Doubles, questions: Sequence[Question], weight: float | Doubles) -> Doubles:
+    """Give the vote of each question's examples that weight beside an LLM's probabilities."""
+    return interpolate(odds, votes(questions, odds.shape[1]), weight) if np.any(weight) else odds
+
+
+def tune_mix(odds: Doubles, questions: Sequence[Question], labels: Ints) -> float:
+    return choose_weight(odds, votes(questions, odds.shape[1]), labels)
+
+
+def _normalised(weights: Doubles) -> Doubles:
+    return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300))

@@ -1,0 +1,104 @@
+"""Find, before the first job, the faults that only the data or the hub can show."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from disticl.clients.tariff import Tariff
+from disticl.data.combining import merge, require_same_names, swap_proxy
+from disticl.data.dataset import Dataset
+from disticl.data.loading import load_dataset
+from disticl.data.sources import Source, require_unchanged
+from disticl.data.splits import proxy_rows
+from disticl.errors import DisticlError, print_warning
+from disticl.icl.plan.study import Plan
+from disticl.icl.settings.experiments import Case, check_partition
+from disticl.icl.workload import workload
+from disticl.llm.base import check_llm
+from disticl.plan.checks import SKIP_HINT, check_models, checked_copy
+from disticl.plan.jobs import Job
+from disticl.settings.llms import LLM
+
+
+def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
+    """`wanted` are the files behind this run's targets. Other experiments need not be ready.
+
+    Returns the tokens that each job with a model will read.
+    """
+    pending = [job for job in plan.pending() if job.path in wanted]
+    check_endpoints(pending)
+    datasets = check_data(plan, wanted)
+    check_models(pending)
+    for job in pending:
+        if job.rule == "load" and job.path in datasets:
+            datasets[job.path].save(checked_copy(job.path))
+    return {work.path: work.tokens for work in workload(plan, datasets)}
+
+
+def check_data(plan: Plan, wanted: Collection[str] | None = None) -> dict[str, Dataset]:
+    """Returns the data sets that it read, before any paraphrasing, by their jobs' paths."""
+    reader = _Reader()
+    for graph in (graph for graph in plan.graphs if graph.original.path in (wanted or plan.jobs)):
+        data = reader.read(graph.original)
+        check_partition(graph.case.dataset, graph.case.task, len(data.classes))
+        try:
+            if _needs_same_names(graph.case):
+                require_same_names([reader.read(part) for part in graph.original.parents])
+            if plan.sections[graph.case.experiment].runs:
+                _check_case(graph.case, data)
+        except DisticlError as error:
+            raise DisticlError(f"{graph.case.dataset}: {error}") from None
+    return reader.datasets
+
+
+def _needs_same_names(case: Case) -> bool:
+    """Data sets that are combined must agree on their classes, unless they share `labels`."""
+    words = {task.labels for task in case.related.values()}
+    words |= set() if case.task.merge else {case.task.labels}
+    return bool(case.related) and (len(words) > 1 or not all(words))
+
+
+def _check_case(case: Case, data: Dataset) -> None:
+    task = case.task
+    proxy_rows(data.test_strata, task.proxy_size, 0, task.proxy_class)
+    Tariff.of(data.clients or task.clients, task.prices)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.datasets: dict[str, Dataset] = {}
+        self._shown: set[str] = set()  # several settings may read the same files
+
+    def read(self, job: Job) -> Dataset:
+        if job.path not in self.datasets:
+            parts = [self.read(parent) for parent in job.parents]
+            match job.rule:
+                case "merge":
+                    self.datasets[job.path] = merge(parts)
+                case "swap_proxy":
+                    self.datasets[job.path] = swap_proxy(parts[0], parts[1], **job.settings)
+                case _:
+                    self.datasets[job.path] = self._load(job)
+        return self.datasets[job.path]
+
+    def _load(self, job: Job) -> Dataset:
+        source = Source(**job.paths["source"])
+        # The user's own files are read again, so that every run shows their warnings.
+        if Path(job.path).exists() and not source.own:
+            return Dataset.load(Path(job.path))
+        data = load_dataset(source, **job.settings, warn=self._warn)
+        require_unchanged(source, job.paths["fingerprint"])
+        return data
+
+    def _warn(self, note: str) -> None:
+        if note not in self._shown:
+            print_warning(note)
+        self._shown.add(note)
+
+
+def check_endpoints(pending: list[Job]) -> None:
+    for job in pending:
+        if job.rule == "infer_endpoint":
+            try:
+                check_llm(LLM(**job.settings["llm"], **job.paths["transport"]))
+            except DisticlError as error:
+                raise DisticlError(f"{error}{SKIP_HINT}") from None

@@ -1,0 +1,178 @@
+"""Propose a study for a team's own files, with sizes that two cores finish in minutes."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from disticl.data.columns import USUAL, column_key
+from disticl.data.dataset import Dataset
+from disticl.data.files import count, read_examples
+from disticl.data.loading import load_dataset
+from disticl.data.splits import pool_size
+from disticl.errors import DisticlError
+from disticl.icl.settings.tasks import Task, locate
+from disticl.settings.names import NO_LLM
+from disticl.settings.study import Study
+from disticl.settings.validation import validate
+
+_TOKENS = 200_000  # about two minutes of the default encoder on one core
+_ENCODER_TOKENS = 256  # where it cuts a text
+_LISTED_LABELS = 30
+
+
+@dataclass(frozen=True)
+class Proposal:
+    text: str  # the study, as YAML
+    summary: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    k: int
+    proxy_size: int
+    queries: int
+    max_queries: int
+    max_train: int | None
+    max_test: int | None
+
+
+def write_study(
+    out: Path,
+    files: Sequence[Path],
+    test: Path | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    client_column: str | None = None,
+    llm: str = NO_LLM,
+    force: bool = False,
+) -> Proposal:
+    if out.resolve() in [path.resolve() for path in [*files, *filter(None, [test])]]:
+        raise DisticlError(f"{out} is one of the data files; choose another --out")
+    if out.exists() and not force:
+        raise DisticlError(f"{out} exists; overwrite it with --force, or choose another --out")
+    if len(files) == 1 and not client_column:
+        client_column = _client_column(files[0], text_column, label_column)
+    keys = {
+        "client_files": [str(path) for path in files],
+        "test": str(test) if test else None,
+        "text_column": text_column,
+        "label_column": label_column,
+        "client_column": client_column,
+    }
+    proposal = _propose(out, validate(Task, keys), llm)
+    try:
+        with out.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(proposal.text)
+    except OSError as error:
+        raise DisticlError(f"cannot write {out}: {error.strerror}") from None
+    return proposal
+
+
+def _client_column(path: Path, text_column: str | None, label_column: str | None) -> str | None:
+    columns = read_examples(path, text_column, label_column).table.columns
+    unused = [name for n, name in enumerate(columns.header) if n not in columns.positions.values()]
+    found = [name for name in unused if column_key(name) in USUAL["client"]]
+    if len(found) > 1:
+        names = " or ".join(map(repr, found))
+        raise DisticlError(f"{path}: the clients could be in {names}; set --client-column")
+    return found[0] if found else None
+
+
+def _propose(out: Path, task: Task, llm: str) -> Proposal:
+    name = _study_name(out)
+    validate(Study, {"llms": [llm]})
+    notes: list[str] = []
+    data = load_dataset(
+        locate("sites", task, None, Path()),
+        task.text_column,
+        task.label_column,
+        client_column=task.client_column,
+        test_share=task.test_share,
+        warn=notes.append,
+    )
+    if len(data.test_labels) < 2:
+        raise DisticlError(f"{task.test}: a test file needs at least two rows")
+    sizes = _sizes(data, llm)
+    if data.clients == 1:
+        notes.append("one site has nobody to share with; give more files, or --client-column")
+    if sizes.queries < 100:
+        notes.append(f"only {sizes.queries} test queries, so small differences will be chance")
+    if sizes.max_train:
+        notes.append(f"to be quick, the study samples {sizes.max_train:,} rows; see `max_train`")
+    by_column = f" (column {task.client_column!r})" if task.client_column else ""
+    summary = [
+        f"{count(data.clients, 'site')}{by_column}, {count(data.n_train, 'example')}, "
+        f"{len(data.classes)} classes, {count(len(data.test_labels), 'test row')}"
+        + " held out"
+        * (not task.test),
+        f"Wrote {out}. Next: disticl run {shlex.quote(str(out))}",
+    ]
+    return Proposal(_as_yaml(name, task, data.classes, sizes, llm), summary, notes)
+
+
+def _study_name(out: Path) -> str:
+    try:
+        return validate(Study, {"study": out.stem}).study
+    except DisticlError:
+        return "study"
+
+
+def _sizes(data: Dataset, llm: str) -> _Sizes:
+    tokens = sum(min(len(text) / 4 + 2, _ENCODER_TOKENS) for text in data.texts) / len(data.texts)
+    affordable = int(round(_TOKENS / tokens, -2))
+    n_test = min(len(data.test_labels), 1500, affordable // 3)
+    n_train = min(data.n_train, affordable - n_test)
+    k = 16 if max(data.clients, len(data.classes)) > 8 else 8
+    proxy_size = max(1, n_test // 3)
+    max_queries = 1000 if llm == NO_LLM else 100
+    return _Sizes(
+        k=max(1, min(k, n_train // 4)),
+        proxy_size=proxy_size,
+        queries=min(n_test - pool_size(n_test, proxy_size), max_queries),
+        max_queries=max_queries,
+        max_train=n_train if n_train < data.n_train else None,
+        max_test=n_test if n_test < len(data.test_labels) else None,
+    )
+
+
+def _quoted(text: str) -> str:
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**9).strip()
+
+
+def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: str) -> str:
+    given = {key: getattr(task, key) for key in ("client_column", "text_column", "label_column")}
+    methods = "singleton, uniform, learned, infinite, two_phase, moments"
+    lines = [
+        ("# Paths are relative to the folder in which you call `disticl run`.", ""),
+        (f"study: {_quoted(name)}", f"writes results/{name}/"),
+        ("datasets: [sites]", ""),
+        ("# singleton is each site alone; infinite is as good as pooling all the files.", ""),
+        (f"methods: [{'zero_shot, ' * (llm != NO_LLM)}{methods}]", ""),
+        ("# With none the nearest examples vote. An LLM, such as HuggingFaceTB/SmolLM2-135M,", ""),
+        ("# reads the prompt below and takes longer: `disticl run --plan` says how long.", ""),
+        (f"llms: [{llm if llm == NO_LLM else _quoted(llm)}]", ""),
+        (f"max_queries: {sizes.max_queries}", "null: all"),
+        (f"max_train: {sizes.max_train or 'null'}", "examples sampled from all sites; null: all"),
+        ("threads: 2", "for embedding") if llm == NO_LLM else ("threads: null", "all cores"),
+        ("\ntasks:\n  sites:\n    client_files:", ""),
+        *((f"      - {_quoted(path)}", "") for path in task.client_files),
+        *((f"    {key}: {_quoted(value)}", "") for key, value in given.items() if value),
+        (f"    test: {_quoted(task.test)}", "")
+        if task.test
+        else (f"    test_share: {task.test_share}", "of each class, held out as test rows"),
+        *([(f"    max_test: {sizes.max_test}", "test rows sampled")] if sizes.max_test else []),
+        (f"    k: {sizes.k}", "examples behind an answer"),
+        (f"    proxy_size: {sizes.proxy_size}", "test rows set aside to train `learned`"),
+        (f"    delta: {1 if sizes.k <= 8 else 2}", "the step between its budgets"),
+        ("\n    # The prompt, which only an LLM reads.", ""),
+        ('    instruction: "Give each text its label."', ""),
+        (r'    template: "Text: {text}\nLabel: {label}"', ""),
+    ]
+    if len(classes) <= _LISTED_LABELS:
+        lines.append(("    labels:", "as in the files: the word for it in the prompt"))
+        lines += [(f"      {_quoted(label)}: {_quoted(label)}", "") for label in classes]
+    return "".join(f"{line:<24}  # {note}\n" if note else f"{line}\n" for line, note in lines)

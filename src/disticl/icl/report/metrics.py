@@ -1,0 +1,75 @@
+"""From each run's stored predictions and bills to its row of metrics.csv."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from disticl.icl.predictions import ROW, read_shards
+from disticl.storage import Notes, read_table
+
+KEYS = ["experiment", "setting", "dataset", "llm", "method", "seed"]
+
+
+def collect(
+    runs: Sequence[dict[str, Any]], holders: Mapping[str, str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The metrics, one row per run, and the predictions, one row per run and query.
+
+    `holders` names the pool's file for each of the runs' `predictions` that lies in one.
+    """
+    if not runs:
+        return pd.DataFrame(columns=[*KEYS, "accuracy"]), pd.DataFrame(columns=[*KEYS, "query"])
+    read = lru_cache(1)(partial(_read, holders=holders))
+    metrics, predictions = [], []
+    for run in runs:
+        gathered, bills, answered, notes = read(run["retrieved"], tuple(run["predictions"]))
+        own = answered[answered["seed"] == run["answer_seed"]].drop(columns="seed")
+        rows = gathered[gathered["seed"] == run["run_seed"]].drop(columns="seed")
+        rows = rows.merge(own, on=ROW[1:], validate="one_to_one")
+        paid = [bill for bill in bills if bill["seed"] == run["run_seed"]]
+        paid += [bill for bill in notes.get("bills", []) if bill["seed"] == run["answer_seed"]]
+        keys = {key: run[key] for key in KEYS}
+        metrics.append(
+            keys
+            | {"k": run["k"]}
+            | _measures(rows, pd.json_normalize(paid).sum())
+            | {key: run[key] for key in ("partition_seed", "order", "encoder")}
+            | {"precision": notes["precision"]}
+        )
+        predictions.append(rows.assign(**keys)[[*KEYS, *rows.columns]])
+    return pd.DataFrame(metrics), pd.concat(predictions, ignore_index=True)
+
+
+def _measures(rows: pd.DataFrame, costs: "pd.Series") -> dict[str, Any]:
+    return {
+        "n_queries": rows["query"].nunique(),
+        "accuracy": (rows["prediction"] == rows["label"]).mean(),
+        "recall": rows["recall"].mean(),
+        "examples_sent": costs["queries.examples"] / len(rows),
+        "setup_examples": int(costs["setup.examples"]),
+        "distances_sent": costs["queries.distances"] / len(rows),
+        "setup_distances": int(costs["setup.distances"]),
+        "rounds": costs["queries.rounds"] / len(rows),
+        "bytes_sent": costs["queries.bytes"] / len(rows),
+        "setup_bytes": int(costs["setup.bytes"]),
+        "spent": rows["spent"].mean(),
+        "spent_most": rows["spent"].max(),
+        "examples_dropped": rows["dropped"].mean(),
+        "unmatched": rows["unmatched"].sum(),
+        "chrf": rows["chrf"].mean() if "chrf" in rows else np.nan,
+        "vote_weight": rows["weight"].mean() if "weight" in rows else np.nan,
+    }
+
+
+def _read(
+    retrieved: str, shards: tuple[str, ...], holders: Mapping[str, str]
+) -> tuple[pd.DataFrame, Any, pd.DataFrame, Notes]:
+    columns, notes = read_table(Path(retrieved), "retrieved")
+    gathered = pd.DataFrame(columns)[[*ROW, "received", "recall", "spent"]]
+    files = [Path(holders.get(shard, shard)) for shard in shards]
+    answered = read_shards(files, [Path(shard).stem for shard in shards])
+    return gathered, notes["bills"], pd.DataFrame(answered.columns), answered.notes

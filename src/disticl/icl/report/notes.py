@@ -1,0 +1,55 @@
+"""The lines under a table that say how, and at what size, its experiment was run."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from disticl.icl.report.experiment import Experiment
+from disticl.report.formats import listed, spanned
+from disticl.settings.names import NO_LLM
+
+_LIMITS = {"max_train": "Training rows: at most {}.", "max_words": "Texts are cut to {} words."}
+
+
+def per_dataset(metrics: pd.DataFrame, titles: Mapping[str, str], column: str) -> str:
+    values = {
+        titles[str(name)]: spanned(group)
+        for name, group in metrics.groupby("dataset", sort=False)[column]
+    }
+    if len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    return ", ".join(f"{value} ({title})" for title, value in values.items())
+
+
+def data_notes(experiment: Experiment) -> list[str]:
+    notes = []
+    for key, sentence in _LIMITS.items():
+        values = [case["options"][key] for case in experiment.cases]
+        if any(values):
+            notes.append(sentence.format(listed(value or "all" for value in values)))
+    if models := [c["paraphraser"] for c in experiment.cases if c["options"]["paraphrase"]]:
+        notes.append(f"Paraphrased by {listed(models)}.")
+    return notes
+
+
+def run_notes(experiment: Experiment) -> list[str]:
+    metrics, titles = experiment.metrics.dropna(subset="accuracy"), experiment.titles
+    if metrics.empty:
+        return []
+    models = listed(metrics["llm"].replace(NO_LLM, "none (the neighbours vote)"))
+    notes = [f"Model: {models}. Encoder: {listed(metrics['encoder'])}."]
+    if len(prompted := metrics[metrics["llm"] != NO_LLM]):
+        order = listed(prompted["order"]).replace("_", " ")
+        precision = listed(prompted["precision"].replace("", "the server's"))
+        notes.append(f"Order: {order}. Precision: {precision}.")
+    notes += [
+        f"k: {per_dataset(metrics, titles, 'k')}.",
+        f"Queries: {per_dataset(metrics, titles, 'n_queries')}.",
+        f"Seeds: {listed(metrics['seed'])}. Partition seed: {listed(metrics['partition_seed'])}.",
+        *data_notes(experiment),
+    ]
+    if dropped := metrics["examples_dropped"].max():
+        notes.append(f"To fit the model, a run dropped up to {dropped:.2g} examples per prompt.")
+    if unmatched := metrics["unmatched"].sum():
+        notes.append(f"Answers that matched no label, and count as wrong: {unmatched:,.0f}.")
+    return notes

@@ -1,0 +1,28 @@
+"""Each run's accuracy less that of the runs that `against` names, query by query."""
+
+from disticl.icl.report.experiment import Experiment
+from disticl.icl.report.notes import run_notes
+from disticl.icl.settings.names import METHODS
+from disticl.report.formats import Cell, Table, difference
+
+
+def table(experiment: Experiment) -> Table:
+    against = {str(key): value for key, value in experiment.design.against.items()}
+    keys = [*experiment.varying, "method"]
+    columns = [(title, datasets, "correct") for title, datasets in experiment.columns]
+    columns += [(f"{experiment.titles[d]}, chrF", [d], "chrf") for d in experiment.written]
+    rows = []
+    for arm in experiment.arms:
+        reference = arm._replace(**against)
+        if reference != arm and reference in experiment.arms:
+            found = [experiment.difference(arm, reference, *column[1:]) for column in columns]
+            rows.append([Cell(arm.name(key)) for key in keys] + [*map(difference, found)])
+    names = [METHODS[value].title if key == "method" else value for key, value in against.items()]
+    notes = [
+        "Each row's accuracy less that of the reference, which is otherwise run alike, with a "
+        "paired 95% interval over the queries. Below zero, the reference is better. Bold "
+        "intervals exclude zero; none is corrected for the number of comparisons.",
+        *run_notes(experiment),
+    ]
+    header = experiment.headings(*keys) + [title for title, *_ in columns]
+    return Table(f"Points of accuracy against {', '.join(names)}", header, rows, notes, len(keys))

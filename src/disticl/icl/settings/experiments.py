@@ -1,0 +1,122 @@
+"""Expand a study's experiments into cases: one data set under one named setting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from disticl.errors import DisticlError, unknown
+from disticl.icl.settings.names import METHODS, VIEWS
+from disticl.icl.settings.tasks import Task, builtin_tasks
+from disticl.settings.designs import Changes, Design, Setting, builtin_designs, read_design
+from disticl.settings.layers import apply, known, refuse_misspelt_designs
+from disticl.settings.names import NO_LLM
+from disticl.settings.study import Options, Study
+from disticl.settings.validation import validate
+
+
+@dataclass(frozen=True)
+class Case:
+    experiment: str
+    setting: str
+    dataset: str
+    task: Task
+    options: Options
+    point: Changes  # the swept keys' values
+    related: Mapping[str, Task]  # the tasks that `merge` and `proxy_from` name
+
+
+def expand(study: Study) -> tuple[dict[str, Design], list[Case]]:
+    """Later wins: the built-in task and the study, the experiment, then its setting."""
+    tasks = dict(builtin_tasks())
+    for name, changes in study.tasks.items():
+        before = tasks[name].model_dump() if name in tasks else {}
+        tasks[name] = validate(Task, before | changes, f"tasks.{name}")
+        _refuse_idle_keys(tasks[name], changes, f"tasks.{name}")
+    refuse_misspelt_designs(study, builtin_designs(__package__))
+    designs, cases = {}, []
+    for name in study.experiments:
+        designs[name], settings = read_design(name, study, builtin_designs(__package__), VIEWS)
+        own = [case for s in settings for case in _cases(study, tasks, name, s)]
+        cases += own if any(VIEWS[view].needs != "nothing" for view in designs[name].show) else []
+    _refuse_idle_settings(study, tasks, cases)
+    return designs, cases
+
+
+def _refuse_idle_settings(study: Study, tasks: dict[str, Task], cases: list[Case]) -> None:
+    """A misspelt name would define something new that nothing uses, and so change nothing."""
+    used = {case.dataset for case in cases} | set(builtin_tasks())
+    for name, task in tasks.items():
+        has_data = (
+            task.own_files or task.hub or task.example or task.merge or study.has_folder(name)
+        )
+        if not (name in used or has_data):
+            others = [other for other in tasks if other != name]
+            raise DisticlError(f"tasks: {unknown('data set', name, others)}")
+    skewed = {case.dataset for case in cases if case.task.partition in ("dirichlet", "sizes")}
+    for case in cases:
+        if case.dataset not in skewed and case.task.dirichlet_alpha != Task().dirichlet_alpha:
+            raise DisticlError(f"{case.dataset}: dirichlet_alpha needs `partition: dirichlet`")
+
+
+def _refuse_idle_keys(task: Task, changes: Mapping[str, Any], where: str) -> None:
+    for key in ("partition", "clients", "classes_per_client", "dirichlet_alpha"):
+        if key in changes and task.given_clients:
+            raise DisticlError(f"{where}: `{key}` has no effect, since the files name the clients")
+    if "test_share" in changes and (task.test or (task.hub and not task.own_files)):
+        raise DisticlError(f"{where}: `test_share` has no effect, since there is a test set")
+
+
+def _cases(study: Study, tasks: dict[str, Task], experiment: str, setting: Setting) -> list[Case]:
+    where = f"designs.{experiment}"
+    options, changes = apply(study, setting, where, tasks, Options.model_fields, Task.model_fields)
+    _check_options(options)
+    cases = []
+    for dataset, layers in changes.items():
+        own = {key: value for layer in layers for key, value in layer.items()}
+        task = validate(Task, tasks[dataset].model_dump() | own, where)
+        _refuse_idle_keys(task, own, where)
+        _check_generation(dataset, task, options)
+        if task.labels:
+            check_partition(dataset, task, len(task.labels))
+        related = {
+            name: known(tasks, name) for name in filter(None, [*task.merge, task.proxy_from])
+        }
+        if dataset in related or any(other.merge for other in related.values()):
+            raise DisticlError(f"{dataset}: `merge` and `proxy_from` name other, plain data sets")
+        cases.append(Case(experiment, setting.name, dataset, task, options, setting.point, related))
+    return cases
+
+
+def _check_options(options: Options) -> None:
+    for method in options.methods:
+        if method not in METHODS:
+            raise DisticlError(unknown("method", method, METHODS))
+    if options.methods == ("zero_shot",) and all(llm.name == NO_LLM for llm in options.llms):
+        raise DisticlError("zero_shot needs an LLM; with `llms: [none]` choose another method too")
+    if len({llm.label for llm in options.llms}) < len(options.llms):
+        raise DisticlError("llms: the list has the same model twice")
+    if options.paraphraser.endpoint or options.paraphraser.name == NO_LLM:
+        raise DisticlError("paraphraser: expected a local model, since the texts are not to leave")
+
+
+def _check_generation(dataset: str, task: Task, options: Options) -> None:
+    with_llm = any(llm.name != NO_LLM for llm in options.llms)
+    wanted = {
+        "mix": with_llm and options.mix is not False,
+        "calibrate": with_llm and options.calibrate,
+        "label_rule": "label_rule" in options.methods,
+    }
+    for name, chosen in wanted.items():
+        if chosen and task.target_column:
+            raise DisticlError(f"{dataset}: `{name}` needs classes, and this task has targets")
+
+
+def check_partition(dataset: str, task: Task, classes: int) -> None:
+    fewest = -(-classes // task.clients)
+    partitioned = task.partition == "classes" and not task.given_clients
+    if partitioned and not fewest <= task.classes_per_client <= classes:
+        raise DisticlError(
+            f"{dataset}: impossible partition: {task.clients} clients cannot share {classes} "
+            f"classes with classes_per_client {task.classes_per_client}; "
+            f"choose it from {fewest} to {classes}"
+        )

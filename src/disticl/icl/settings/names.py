@@ -1,0 +1,67 @@
+"""The first paper's methods, partitions, and kinds of table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from disticl.settings.designs import View
+
+Partition = Literal["classes", "dirichlet", "iid", "topic", "sizes", "first_word"]
+PAPER_TASKS = ("sst5", "amazon", "yelp", "mr", "yahoo", "agnews", "subj")
+
+
+@dataclass(frozen=True)
+class MethodInfo:
+    """What the workflow must know about a method. `methods.registry` has its code."""
+
+    title: str
+    clients: bool = True  # asks the clients
+    proxy: bool = False  # reads the proxy set
+    pool: bool = False  # reads the examples that Algorithm 1 collected, so it is for studies only
+    summaries: bool = False  # reads what the clients have published
+    allocator: bool = False  # needs a trained allocator of its own kind
+    budget: bool = False  # follows the total `budget`
+    random: bool = False  # draws random numbers
+    each_client: bool = False  # is run with one client at a time, and averaged
+    version: int = 1  # raise it when the method's output changes
+
+    @property
+    def seeded(self) -> bool:
+        """Whether the seed changes the result; if not, one run serves every seed."""
+        return self.proxy or self.pool or self.allocator or self.random
+
+
+METHODS = {
+    "zero_shot": MethodInfo("Zero-shot", clients=False),
+    "proxy_only": MethodInfo("Proxy-only", clients=False, proxy=True),
+    "singleton": MethodInfo("Singleton", each_client=True),
+    "social_learning": MethodInfo("Social Learning", budget=True, random=True),
+    "uniform": MethodInfo("Uniform-budget", budget=True),
+    "random": MethodInfo("Random-budget", budget=True, random=True),
+    "infinite": MethodInfo("∞-budget"),
+    "learned": MethodInfo("Learned budget", allocator=True),
+    "two_phase": MethodInfo("Two-phase", budget=True),
+    "moments": MethodInfo("Moments", summaries=True, budget=True),
+    "joint": MethodInfo("Joint", summaries=True, allocator=True, budget=True),
+    "label_rule": MethodInfo("Label rule", proxy=True, summaries=True, budget=True),
+    "proxy_pool": MethodInfo("Proxy pool", clients=False, pool=True),
+}
+
+
+VIEWS = {
+    "accuracy": View(figure=True),
+    "cost": View(figure=True),
+    "paper": View(),
+    "paired": View(),
+    "compare": View(figure=True),
+    "sweep": View(figure=True),
+    "frontier": View(figure=True),
+    "budgets": View(figure=True),
+    "spending": View(),
+    "tsne": View("projection", figure=True),
+    "clients": View("clients", figure=True),
+    "statistics": View("data"),
+    "rewording": View("paraphrases"),
+    "pairs": View("paraphrases", quotes=True),
+    "settings": View("nothing"),
+    "prompts": View("nothing"),
+}

@@ -1,0 +1,163 @@
+"""What a task is: where its data lie, how they are partitioned, and how they are prompted."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from disticl.data.sources import Source, check_file_type, in_folder
+from disticl.errors import DisticlError
+from disticl.icl.settings.names import Partition
+from disticl.llm.prompts import Prompt
+from disticl.settings.fields import Money, Natural, Positive, null
+from disticl.settings.names import MIN_GROUP
+
+
+def _budget(value: object) -> object:
+    if not re.fullmatch(r"[1-9]\d{0,5}|(\d{1,3}(\.\d+)?)?k", str(value)):
+        raise ValueError("expected a whole number from 1, or a multiple of k such as 1.25k")
+    return value
+
+
+class Task(Prompt):
+    """One data set and the settings that go with it. docs/configuration.md explains each key."""
+
+    title: str | None = None
+    hub: str | None = None
+    example: str | None = None
+    train: str | None = None
+    client_files: tuple[str, ...] = ()
+    merge: tuple[str, ...] = ()
+    test: str | None = None
+    test_share: float = Field(default=0.3, gt=0, lt=1)
+    max_test: Positive | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    client_column: str | None = None
+    file_labels: tuple[str, ...] = ()
+
+    target_column: str | None = None
+    max_tokens: Positive = 48
+    max_per_word: Positive | None = None
+
+    partition: Partition = "classes"
+    clients: Positive = 2
+    classes_per_client: Positive = 1
+    dirichlet_alpha: float = Field(default=1.5, gt=0)
+
+    k: Positive = 8
+    budget: Annotated[int | str, BeforeValidator(_budget)] = "k"
+    prices: tuple[Money, ...] = ()
+    spending_cap: Money | None = None
+    min_group: Positive = MIN_GROUP
+
+    proxy_size: Positive = 100
+    proxy_class: Natural | None = None
+    proxy_from: str | None = None
+    delta: Positive = 2
+    buffer: Natural = 0
+    quant_ratio: float = Field(default=0.5, gt=0, le=1)
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
+
+    @property
+    def total_budget(self) -> int:
+        """The examples to ask for in all, per query."""
+        multiple, k, _ = str(self.budget).partition("k")
+        return max(1, round(float(multiple or 1) * self.k)) if k else int(multiple)
+
+    @property
+    def own_files(self) -> bool:
+        return bool(self.train or self.client_files)
+
+    @property
+    def given_clients(self) -> bool:
+        """Whether the files say who holds each row, so that nothing is partitioned."""
+        return bool(self.client_files or self.client_column or self.merge)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_labels(cls, values: Any) -> Any:
+        """`labels` may map each label in the files to its word in the prompt."""
+        if isinstance(values, dict) and isinstance(labels := values.get("labels"), dict):
+            return values | {"file_labels": list(labels), "labels": list(labels.values())}
+        return values
+
+    @field_validator("max_test", "max_per_word", "spending_cap", "proxy_class", mode="before")
+    @classmethod
+    def _null(cls, value: object) -> object:
+        return null(value)
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.train and self.client_files:
+            raise ValueError("give `train` or `client_files`, not both")
+        if self.merge and (self.own_files or len(set(self.merge)) < max(2, len(self.merge))):
+            raise ValueError("`merge` names two or more different data sets, and replaces files")
+        for key in ("test", "client_column", "file_labels"):
+            if getattr(self, key) and not self.own_files:
+                what = "`labels` as a mapping" if key == "file_labels" else f"`{key}`"
+                raise ValueError(f"{what} needs `train` or `client_files`")
+        if self.file_labels and len(self.file_labels) != len(self.labels):
+            raise ValueError("`labels` needs one word for each of the files' labels")
+        return self
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.spending_cap is not None and not self.prices:
+            raise ValueError("`spending_cap` needs `prices`, one for each client")
+        if self.spending_cap is not None and self.spending_cap < min(self.prices):
+            raise ValueError("`spending_cap` is below the lowest price, and so buys no example")
+        if self.proxy_from and self.proxy_class is not None:
+            raise ValueError("give `proxy_from` or `proxy_class`, not both")
+        if not self.target_column:
+            if self.max_per_word or self.partition == "first_word":
+                raise ValueError("`max_per_word` and `partition: first_word` need `target_column`")
+            return self
+        for key in ("labels", "label_column", "merge", "proxy_from", "proxy_class"):
+            if getattr(self, key) not in (None, ()):
+                raise ValueError(f"`{key}` is for classification, and `target_column` is set")
+        if self.partition in ("classes", "dirichlet") and not self.given_clients:
+            raise ValueError("targets have no classes: choose another `partition`, such as topic")
+        return self
+
+
+@cache
+def builtin_tasks() -> dict[str, Task]:
+    entries = yaml.safe_load((files(__package__) / "tasks.yaml").read_text(encoding="utf-8"))
+    return {name: Task(**entry) for name, entry in entries.items()}
+
+
+def locate(dataset: str, task: Task, data_dir: str | None, examples: Path) -> Source:
+    """The task's own files come first, then a bundled example, then `data_dir`, then the hub."""
+    if task.own_files:
+        train, test = (_file(dataset, name) if name else None for name in (task.train, task.test))
+        files = tuple(_file(dataset, name) for name in task.client_files)
+        resolved = [Path(name).resolve() for name in files]
+        for name, path in zip(files, resolved, strict=True):
+            if resolved.count(path) > 1:
+                raise DisticlError(f"tasks.{dataset}: {name} is given for two clients")
+        return Source(train=train, test=test, client_files=files, own=True)
+    if task.example:
+        return in_folder(examples, task.example)
+    if data_dir:
+        return in_folder(Path(data_dir).expanduser(), dataset)
+    if task.hub:
+        return Source(hub=task.hub)
+    raise DisticlError(
+        f"tasks.{dataset}: no data; give `client_files`, `train`, `hub` or `data_dir`"
+    )
+
+
+def _file(dataset: str, name: str) -> str:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise DisticlError(f"tasks.{dataset}: file not found: {name} (looked from {Path.cwd()})")
+    check_file_type(path)
+    return str(path)

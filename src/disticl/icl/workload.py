@@ -1,0 +1,69 @@
+"""The texts and tokens that a study's models still have to read, estimated from the data."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from disticl.data.dataset import Dataset
+from disticl.data.splits import query_rows
+from disticl.icl.plan import pools
+from disticl.icl.plan.study import Plan
+from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.tasks import Task
+from disticl.llm.prompts import build_prompt
+from disticl.plan.jobs import Job
+
+_CHARACTERS_PER_TOKEN = 4.2  # English text in the tokenizers of GPT-2 and Llama
+
+
+class Work(NamedTuple):
+    path: str  # of the job
+    rule: str
+    model: str
+    items: float  # texts or prompts
+    tokens: float
+
+
+def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
+    """For the pending jobs of these data sets, which are given before any paraphrasing."""
+    pending, seen = {job.path for job in plan.pending()}, set[str]()
+    totals: dict[tuple[str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
+
+    def add(job: Job, model: str, items: float, tokens: float) -> None:
+        path = plan.substitutes.get(job.path, job).path
+        if path in pending and job.path not in seen:
+            totals[path, job.rule, model] += items, tokens
+        seen.add(job.path)
+
+    for graph in (graph for graph in plan.graphs if graph.original.path in datasets):
+        data, options = datasets[graph.original.path], graph.case.options
+        length = sum(map(len, data.texts)) / len(data.texts) / _CHARACTERS_PER_TOKEN
+        asks = options.paraphrase or plan.sections[graph.case.experiment].runs
+        queries = len(query_rows(data.test_strata, **graph.queries)) if asks else 0
+        if options.paraphrase:
+            texts = data.n_train + queries
+            add(graph.dataset, options.paraphraser.name, texts, 2 * texts * length)
+        add(graph.embed, options.encoder, len(data.texts), len(data.texts) * length)
+        for method, llm in product(options.methods, options.llms):
+            answers = graph.answers(method, llm)
+            for job in [*answers, *(parent for own in answers for parent in own.parents)]:
+                if job.rule in pools.RULES and job.path in plan.planned:
+                    add(job, llm.name, *_prompts(graph.case.task, data, job, queries, length))
+    return [Work(*key, *total) for key, total in totals.items()]
+
+
+def _prompts(
+    task: Task, data: Dataset, job: Job, queries: int, length: float
+) -> tuple[float, float]:
+    """How many prompts an inference job builds over all seeds, and their tokens."""
+    (retrieval,) = (parent.settings for parent in job.parents if parent.rule == "retrieve")
+    variants = (data.clients or task.clients) if METHODS[retrieval["method"]].each_client else 1
+    count = retrieval.get("tuning", queries) * len(retrieval["seeds"]) * variants
+    count /= job.settings.get("shards", 1)
+    shots = 0 if retrieval["method"] == "zero_shot" else task.k
+    wording = task.prompt.model_copy(update={"labels": task.labels or data.classes})
+    frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")
+    return count, count * (len(frame) / _CHARACTERS_PER_TOKEN + (shots + 1) * length)

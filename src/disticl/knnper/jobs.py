@@ -1,0 +1,109 @@
+"""The jobs behind one case and seed: load → partition → train → datastore → evaluate."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from disticl.data.sources import Source
+from disticl.knnper.settings.experiments import Case
+from disticl.knnper.settings.names import METHODS, MODELS
+from disticl.plan.jobs import Job, Stage, download
+
+STAGES = {
+    stage.rule: stage
+    for stage in (
+        Stage("load_examples", ".safetensors"),
+        Stage("partition", ".parquet"),
+        Stage("train", ".safetensors"),
+        Stage("datastore", ".safetensors"),
+        Stage("evaluate", ".parquet"),
+    )
+}
+
+_SKEW = {"dirichlet": ["dirichlet_alpha"], "two_stage": ["dirichlet_alpha", "fine_alpha"]}
+_TRAINING = ("rounds", "clients_per_round", "local_epochs", "batch_size", "weight_decay")
+
+
+_MOST_CLIENTS = {"images": 3600, "text": 1200}  # FEMNIST's writers and Shakespeare's roles
+
+
+@dataclass(frozen=True)
+class RunGraph:
+    case: Case
+    seed: int
+    source: Source
+    fingerprint: str
+
+    def _of_task(self, *keys: str) -> dict[str, Any]:
+        return self.case.task.model_dump(mode="json", include=set(keys))
+
+    def _job(
+        self,
+        rule: str,
+        label: str,
+        inputs: dict[str, Job],
+        settings: dict[str, Any],
+        kind: str = "",
+    ) -> Job:
+        label, variant = f"{self.case.dataset}-{label}", f"knnper.{kind or rule}"
+        return Job(STAGES[rule], label, inputs, settings, variant=variant)
+
+    def _candidates(self, method: str) -> dict[str, list[float]]:
+        return {"candidates": list(map(float, getattr(self.case.task.tuning, method)))}
+
+    @cached_property
+    def examples(self) -> Job:
+        settings = {"kind": self.case.task.kind} | self._of_task("superclasses")
+        paths = {"source": asdict(self.source), "fingerprint": self.fingerprint}
+        stage, label = STAGES["load_examples"], self.case.dataset
+        return Job(stage, label, {}, settings, paths, self.fingerprint, "knnper.load")
+
+    @cached_property
+    def partition(self) -> Job:
+        task, options = self.case.task, self.case.options
+        keys = ["partition", "clients", "min_examples", "max_examples", "newcomers"]
+        settings = self._of_task(*keys, *_SKEW.get(task.partition, ()))
+        settings |= {"seed": options.partition_seed_for(self.seed)}
+        settings |= {"max_train": options.max_train, "max_queries": options.max_queries}
+        return self._job("partition", task.partition, {"examples": self.examples}, settings)
+
+    def _with_model(self, rule: str, label: str, inputs: dict[str, Job], **settings: Any) -> Job:
+        task = self.case.task
+        inputs |= {"examples": self.examples, "split": self.partition}
+        inputs |= {"pinned": download(task.pretrained)} if task.pretrained else {}
+        return self._job(rule, label, inputs, settings | self._of_task("model", "pretrained"))
+
+    def train(self, method: str) -> Job:
+        inputs = {"fedavg": self.train("fedavg")} if METHODS[method].after_fedavg else {}
+        settings = self._of_task(*_TRAINING) | self._candidates(method)
+        return self._with_model("train", method, inputs, method=method, seed=self.seed, **settings)
+
+    def evaluate(self, method: str) -> Job:
+        task = self.case.task
+        if method != "knn_per":
+            return self._with_model(
+                "evaluate", method, {"trained": self.train(method)}, method=method
+            )
+        trained = {"trained": self.train("fedavg")}
+        datastore = self._with_model("datastore", "fedavg", trained, **self._of_task("snapshot"))
+        if task.projection:
+            kind, keys = "evaluate_protonn", ["projection", "prototypes"]
+        elif task.shift:
+            kind, keys = "evaluate_shift", ["k", "shift"]
+        else:
+            kind, keys = "evaluate_knn", ["k", "capacity"]
+        settings = self._of_task(*keys) | self._candidates(method)
+        return self._job("evaluate", method, {"datastore": datastore}, settings, kind)
+
+
+def federated_memory(job: Job, attempt: int) -> int:
+    """For kNN-Per's jobs, from settings alone: within a group, their inputs do not exist yet."""
+    if "model" not in job.settings:
+        return federated_memory(job.parents[0], attempt)
+    split = next(parent for parent in job.parents if parent.rule == "partition").settings
+    model, method = MODELS[job.settings["model"]], job.settings.get("method")
+    clients = split["clients"] or _MOST_CLIENTS[model.kind]
+    if not method:  # representations: of the largest text, they take 5 GB
+        return (3000 + 3000 * (model.kind == "text") * model.megabytes) * attempt
+    # Tuning holds the best state so far, the current one, and a copy while it is saved or read.
+    return (3000 + 3 * model.megabytes * (clients if METHODS[method].personal else 10)) * attempt

@@ -1,0 +1,107 @@
+"""One kNN-Per experiment's results, as its tables and figures read them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from disticl.arrays import Doubles, Ints
+from disticl.knnper.report.metrics import average
+from disticl.knnper.settings.names import METHODS
+from disticl.report import intervals
+from disticl.report.formats import listed, spanned
+from disticl.report.intervals import Interval
+from disticl.report.section import Case, Cases
+from disticl.report.style import Palette
+
+Statistic = Callable[[Ints, Ints], Doubles]
+
+_RUN = ["setting", "dataset", "method"]
+
+
+PALETTE = Palette(
+    {name: info.title for name, info in METHODS.items()},
+    "999999 AA4499 999933 88CCEE 0077BB 44AA99 DDCC77 EE7733",
+)
+
+
+@dataclass(frozen=True)
+class Experiment(Cases):
+    name: str
+    metrics: pd.DataFrame
+    clients: pd.DataFrame
+
+    @cached_property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(self.metrics["method"]))
+
+    def of(self, dataset: str | None = None) -> list[Case]:
+        """The cases of one data set, or of each in turn."""
+        wanted = [dataset] if dataset else self.titles
+        return [case for name in wanted for case in self.cases if case["dataset"] == name]
+
+    def lines(self, dataset: str, key: str) -> dict[str, list[Case]]:
+        """The cases whose settings differ in that swept key alone, by the rest of their name."""
+        lines = defaultdict(list)
+        for case in sorted(self.of(dataset), key=lambda case: case["task"][key]):
+            rest = [part for part in case["setting"].split(", ") if not part.startswith(f"{key}=")]
+            lines[", ".join(rest).replace("dirichlet_alpha=", "α = ")].append(case)
+        return dict(lines)
+
+    def runs(self, case: Case, method: str = "knn_per") -> pd.DataFrame:
+        """The rows of the metrics: one for each seed, or seed and step."""
+        return self._runs[case["setting"], case["dataset"], method]
+
+    def draws(
+        self,
+        case: Case,
+        method: str = "knn_per",
+        statistic: Statistic = average,
+        column: str = "correct",
+        step: int | None = None,
+    ) -> Doubles:
+        """In percent, as the mean over seeds: the statistic, then its value on each resample."""
+        rows = self._clients[case["setting"], case["dataset"], method]
+        rows = rows if step is None else rows[rows["step"] == step]
+        draws = []
+        for _, own in rows.groupby("seed"):
+            picks = intervals.resamples(len(own))
+            draws.append(statistic(own[column].to_numpy()[picks], own["n_test"].to_numpy()[picks]))
+        return np.asarray(100 * np.mean(draws, 0))
+
+    def accuracy(self, case: Case, method: str = "knn_per", **options: Any) -> Interval:
+        return intervals.of_draws(self.draws(case, method, **options))
+
+    @cached_property
+    def _runs(self) -> dict[Any, pd.DataFrame]:
+        return dict(list(self.metrics.groupby(_RUN)))
+
+    @cached_property
+    def _clients(self) -> dict[Any, pd.DataFrame]:
+        return dict(list(self.clients.groupby(_RUN)))
+
+
+INTERVALS = "Brackets hold 95% intervals from resampling the clients."
+
+
+def run_notes(experiment: Experiment) -> list[str]:
+    notes = []
+    for dataset, title in experiment.titles.items():
+        runs = experiment.metrics[experiment.metrics["dataset"] == dataset]
+        tasks = [case["task"] for case in experiment.of(dataset)]
+        sizes = " / ".join(spanned(runs[f"n_{part}"]) for part in ("train", "validation", "test"))
+        own = {key: listed(task[key] or "all" for task in tasks) for key in tasks[0]}
+        clients = "new clients" if any(task["newcomers"] for task in tasks) else "clients"
+        start = f" from {own['pretrained']}" if any(task["pretrained"] for task in tasks) else ""
+        notes.append(
+            f"{title}: {spanned(runs['clients'])} {clients} with {sizes} labels to train, validate "
+            f"and test on; {own['model']}{start}; {own['rounds']} rounds of "
+            f"{'up to ' * any(task['clients_per_round'] for task in tasks)}"
+            f"{own['clients_per_round']} clients; k = {own['k']}."
+        )
+    seeds, partitions = (listed(experiment.metrics[key]) for key in ("seed", "partition_seed"))
+    return [*notes, f"Seeds: {seeds}. Partition seed: {partitions}."]

@@ -1,0 +1,1 @@
+"""Tasks, experiments and fixed choices of a study with `pipeline: knnper`."""

@@ -1,0 +1,98 @@
+"""Expand a kNN-Per study's experiments into cases: one data set under one named setting."""
+
+from dataclasses import dataclass
+
+from disticl.errors import DisticlError, unknown
+from disticl.knnper.settings.names import METHODS
+from disticl.knnper.settings.tasks import Task, builtin_tasks
+from disticl.settings.designs import Changes, Design, View, builtin_designs, read_design
+from disticl.settings.layers import apply, refuse_misspelt_designs
+from disticl.settings.study import Options, Study
+
+OPTION_KEYS = ("datasets", "methods", "seeds", "partition_seed", "max_train", "max_queries")
+IDLE_KEYS = (
+    *(key for key in Options.model_fields if key not in OPTION_KEYS),
+    "shards",
+    "skip_llms",
+)
+
+# Their code is in `knnper/report/views/`.
+VIEWS = {
+    "accuracy": View(figure=True),
+    "gain": View(),
+    "tuning": View(),
+    "quality": View(figure=True),
+    "compression": View(figure=True),
+    "capacity": View(figure=True),
+    "shift": View(figure=True),
+}
+_KNN_VIEWS = ("quality", "compression", "capacity", "shift")
+_FOR_NEWCOMERS = ("fedavg", "fedavg_plus", "knn_per")
+
+
+@dataclass(frozen=True)
+class Case:
+    experiment: str
+    setting: str
+    dataset: str
+    task: Task
+    options: Options
+
+
+def with_defaults(study: Study) -> Study:
+    """config.yaml's data sets and methods are the other pipeline's, and stand for all of these."""
+    default = Study()
+    for key in IDLE_KEYS:
+        if getattr(study, key) != getattr(default, key):
+            raise DisticlError(f"`{key}` has no effect with `pipeline: knnper`")
+    own = {"datasets": tuple(builtin_tasks()), "methods": tuple(METHODS)}
+    unset = {key: own[key] for key in own if getattr(study, key) == getattr(default, key)}
+    return study.model_copy(update=unset)
+
+
+def expand(study: Study) -> tuple[dict[str, Design], list[Case]]:
+    tasks, builtin = dict(builtin_tasks()), builtin_designs(__package__)
+    for name, changes in study.tasks.items():
+        tasks[name] = _changed(tasks.get(name, Task()), [changes], f"tasks.{name}")
+    refuse_misspelt_designs(study, builtin)
+    designs, cases = {}, []
+    for name in study.experiments:
+        where = f"designs.{name}"
+        designs[name], settings = read_design(name, study, builtin, VIEWS)
+        for setting in settings:
+            options, own = apply(study, setting, where, tasks, OPTION_KEYS, Task.model_fields)
+            for dataset, layers in own.items():
+                task = _changed(tasks[dataset], layers, where)
+                _check(task, options, designs[name], where)
+                cases.append(Case(name, setting.name, dataset, task, options))
+    for name in tasks.keys() - {*builtin_tasks(), *(case.dataset for case in cases)}:
+        if not (tasks[name].hub or study.has_folder(name)):
+            raise DisticlError(f"tasks: {unknown('data set', name, builtin_tasks())}")
+    return designs, cases
+
+
+def _changed(task: Task, layers: list[Changes], where: str) -> Task:
+    task = task.changed(layers, where)
+    idle = {"natural": ("dirichlet_alpha", "fine_alpha"), "dirichlet": ("fine_alpha",)}
+    for key in idle.get(task.partition, ()):
+        if any(key in layer for layer in layers):
+            raise DisticlError(f"{where}: `{key}` has no effect with `partition: {task.partition}`")
+    return task
+
+
+def _check(task: Task, options: Options, design: Design, where: str) -> None:
+    for method in options.methods:
+        if method not in METHODS:
+            raise DisticlError(unknown("method", method, METHODS))
+        if task.newcomers and method not in _FOR_NEWCOMERS:
+            raise DisticlError(
+                f"{where}: with `newcomers`, choose from {', '.join(_FOR_NEWCOMERS)}"
+            )
+    knn_only = [f"`{view}`" for view in design.show if view in _KNN_VIEWS]
+    knn_only += ["`shift`"] * bool(task.shift) + ["`snapshot`"] * (task.snapshot < 1)
+    if knn_only and options.methods != ("knn_per",):
+        raise DisticlError(f"{where}: {knn_only[0]} needs `methods: [knn_per]`")
+    if (task.capacity < 1 or task.projection) and "knn_per" not in options.methods:
+        raise DisticlError(f"{where}: `capacity` and `projection` have no effect without knn_per")
+    if any((view == "shift") != bool(task.shift) for view in design.show):
+        raise DisticlError(f"{where}: the key `shift` and `show: [shift]` need each other")

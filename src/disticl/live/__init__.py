@@ -1,0 +1,1 @@
+"""A live federation: sites, the server that asks them, their protocol and their ledgers."""

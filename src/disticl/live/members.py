@@ -1,0 +1,107 @@
+"""Make a site, whether a file or a URL, into a client of the methods."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Examples
+from disticl.clients.summary import Group, Summary
+from disticl.data.labels import label_key
+from disticl.errors import DisticlError
+from disticl.live.remote import RemoteSite, SiteError
+from disticl.live.site import Site
+from disticl.live.wire import Cluster, Info, Kind, decode_vectors
+from disticl.retrieval.encoder import Encoder
+
+IDS_PER_MEMBER = 1 << 32
+
+
+class Classes:
+    """Numbers the labels of all sites alike, whatever their spelling. A late site may add some."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def add(self, labels: Sequence[str]) -> dict[str, int]:
+        with self._lock:
+            for label in labels:
+                if self._numbers.setdefault(label_key(label), len(self.names)) == len(self.names):
+                    self.names.append(label)
+            return {label: self._numbers[label_key(label)] for label in labels}
+
+
+class Member:
+    """Sites send no ids. An example's id here is its site and its rank there, which breaks ties
+    just as the rows of the sites' files, laid end to end, would."""
+
+    def __init__(self, name: str, position: int, site: Site | RemoteSite) -> None:
+        self.name, self.site = name, site
+        self.info: Info | None = None
+        self._first_id = position * IDS_PER_MEMBER
+        self._numbers: dict[str, int] = {}
+        self._summary: Summary | None = None
+
+    def greet(self) -> Info:
+        return self.info or (self.site.info if isinstance(self.site, Site) else self.site.greet())
+
+    def admit(self, info: Info, encoder: Encoder, classes: Classes) -> None:
+        if info is self.info:
+            return
+        if info.revision != encoder.revision:
+            raise DisticlError(
+                f"{self.name} uses the encoder {info.encoder!r} at {info.revision[:12]!r} and this "
+                f"server uses {encoder.name!r} at {encoder.revision[:12]!r}; distances compare "
+                "only when all use the same `--encoder`"
+            )
+        self._numbers = classes.add(info.labels)
+        self.info, self._summary = info, None
+
+    def examples(self, queries: Floats, budgets: Ints) -> Examples:
+        return self._search("examples", queries, budgets)
+
+    def distances(self, queries: Floats, budgets: Ints) -> Examples:
+        return self._search("distances", queries, budgets)
+
+    def summary(self) -> Summary:
+        """Fetched once, and again when the site returns from a failure."""
+        if self._summary is None:
+            sent = self.site.published
+            counts = {self._number(label): count for label, count in sent.label_counts.items()}
+            described = sum(c.count for c in sent.clusters), sum(sent.label_counts.values())
+            if max(described) > sent.size:
+                raise SiteError("its summary is malformed")
+            self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
+        return self._summary
+
+    def _number(self, label: str) -> int:
+        if label not in self._numbers:
+            raise SiteError("it sent a label that it had not announced")
+        return self._numbers[label]
+
+    def _search(self, kind: Kind, queries: Floats, budgets: Ints) -> Examples:
+        asked = np.flatnonzero(budgets)  # a site never sees a query for which it is not asked
+        found = self.site.search(kind, queries[asked], budgets[asked])
+        result = Examples.blank(len(queries), max(map(len, found.distances)))
+        for n, (row, distances) in enumerate(zip(asked, found.distances, strict=True)):
+            place = row, slice(len(distances))
+            result.ids[place] = self._first_id + np.arange(len(distances))
+            result.distances[place] = distances
+            if found.texts:
+                result.texts[place] = found.texts[n]
+            if found.labels:
+                result.labels[place] = [self._number(label) for label in found.labels[n]]
+        return result
+
+
+def _group(cluster: Cluster) -> Group:
+    try:
+        axes = decode_vectors(cluster.axes, cluster.rows)
+    except ValueError:
+        raise SiteError("its summary is malformed") from None
+    if not (abs(axes) < 1e6).all():
+        raise SiteError("its summary is malformed")
+    return Group(axes=axes, **cluster.model_dump(exclude={"axes", "rows"}))

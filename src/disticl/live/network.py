@@ -1,0 +1,105 @@
+"""A network whose clients are asked in parallel, and which carries on without those that fail."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.base import Examples
+from disticl.clients.network import Network
+from disticl.clients.summary import Summary
+from disticl.clients.tariff import Tariff
+from disticl.errors import DisticlError
+from disticl.live.members import Classes, Member
+from disticl.live.remote import RemoteSite, SiteError
+from disticl.live.wire import MOST_QUERIES
+from disticl.retrieval.encoder import Encoder
+
+T = TypeVar("T")
+
+
+class LiveNetwork(Network):
+    """Serves one call. A site that fails is not asked again in it, so it is waited for once."""
+
+    def __init__(
+        self, members: Sequence[Member], timeout: float, tariff: Tariff | None = None
+    ) -> None:
+        super().__init__(members, tariff)
+        self._members, self._timeout = members, timeout
+        self.names = [member.name for member in members]
+        self.failures: dict[str, str] = {}
+
+    @property
+    def report(self) -> str:
+        return "; ".join(f"{name}: {reason}" for name, reason in self.failures.items())
+
+    @property
+    def batch_size(self) -> int:
+        return min([MOST_QUERIES, *(m.info.most_queries for m in self._members if m.info)])
+
+    def require_all(self) -> None:
+        if self.failures:
+            raise DisticlError(f"training needs every site. {self.report}")
+
+    def connect(self, encoder: Encoder, classes: Classes) -> None:
+        greetings = self.call({member: member.greet for member in self._members if not member.info})
+        for member, info in greetings.items():
+            member.admit(info, encoder, classes)
+
+    def published(self, width: int) -> list[Summary]:
+        """A site that has failed counts as empty, so that its budget goes to the others."""
+
+        def checked(member: Member) -> Summary:
+            summary = member.summary()
+            if any(group.axes.shape[1] != width for group in summary.groups):
+                raise SiteError("its summary is malformed")
+            return summary
+
+        working = [member for member in self._members if member.name not in self.failures]
+        found = self.call({member: partial(checked, member) for member in working})
+        return [found.get(member, Summary()) for member in self._members]
+
+    def call(self, tasks: Mapping[Member, Callable[[], T]]) -> dict[Member, T]:
+        """The results of the members that answer in time."""
+        deadline = time.monotonic() + self._timeout
+        pending = {m: _start(task) for m, task in tasks.items() if isinstance(m.site, RemoteSite)}
+        results = {}
+        for member, task in tasks.items():
+            try:
+                left = max(0, deadline - time.monotonic())
+                results[member] = pending[member].result(left) if member in pending else task()
+            except (SiteError, TimeoutError) as error:
+                self.failures[member.name] = str(error) or f"no answer within {self._timeout:g} s"
+                member.info = None  # it may come back with other data or another encoder
+        if len(self.failures) == len(self._members):
+            raise DisticlError(f"no site answered. {self.report}")
+        return results
+
+    def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
+        replies = self.call(
+            {
+                member: partial(
+                    member.distances if distances_only else member.examples, queries, own
+                )
+                for member, own in zip(self._members, budgets.T, strict=True)
+                if own.any() and member.name not in self.failures
+            }
+        )
+        return [replies.get(member) or Examples.blank(len(queries)) for member in self._members]
+
+
+def _start(task: Callable[[], T]) -> Future[T]:
+    """Run on a daemon thread. A pool would keep the process alive for a site that never ends."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future

@@ -1,0 +1,1 @@
+"""Hugging Face models that run in this process: the scorer and generation."""

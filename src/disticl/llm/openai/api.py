@@ -1,0 +1,142 @@
+"""Requests to an OpenAI-compatible server: time-outs, retries, and the count of what they cost."""
+
+import ssl
+import threading
+import time
+import weakref
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+from tenacity import wait_exponential_jitter as exponential
+
+from disticl.errors import DisticlError, printable
+from disticl.llm.openai.keys import api_key, scrub_message
+from disticl.llm.openai.replies import Reply, Usage, complaint, retry_after
+from disticl.replies import TooLargeError, read_reply
+from disticl.settings.llms import LLM
+
+_BACK_OFF = exponential(max=60)
+_LONGEST_WAIT = 900  # seconds; a job should not sit on its allocation until a daily limit ends
+_MOST_BYTES = 16_000_000
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class _TransientError(Exception):
+    """A failure that another try may not meet."""
+
+    def __init__(self, reason: str, wait: float = 0.0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+class Api:
+    """Safe to use from several threads."""
+
+    def __init__(self, entry: LLM) -> None:
+        self._entry, self.key = entry, api_key(entry)
+        self._lock = threading.Lock()
+        self.usage = {"prompt_tokens": 0, "completion_tokens": 0, "requests": 0}
+        try:
+            self._url = httpx.URL(f"{entry.endpoint}{'/chat' * entry.chat}/completions")
+            self._http = httpx.Client(
+                headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+                timeout=entry.timeout,
+                limits=httpx.Limits(max_connections=None),
+                trust_env=self._url.host not in _LOOPBACK,  # a proxy's loopback is not ours
+            )
+        except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+            raise DisticlError(
+                f"{entry.label}: check the URL, the proxy variables and SSL_CERT_FILE "
+                f"({type(error).__name__})"
+            ) from None
+        weakref.finalize(self, self._http.close)
+
+    def ask(self, text: str, stopping: threading.Event, **options: Any) -> Reply:
+        """A greedy completion. Once `stopping` is set, a failed request is not tried again."""
+        turn = {"role": "user", "content": text}
+        body = {"messages": [turn]} if self._entry.chat else {"prompt": text}
+        retrying = Retrying(
+            retry=retry_if_exception_type(_TransientError),
+            stop=stop_after_attempt(self._entry.retries + 1),
+            wait=_pause,
+            sleep=lambda seconds: _sleep(seconds, stopping),
+            reraise=True,
+        )
+        try:
+            return retrying(
+                self._send, {"model": self._entry.name, "temperature": 0, **body, **options}
+            )
+        except _TransientError as error:
+            tries = f" (tried {self._entry.retries + 1} times)" * bool(self._entry.retries)
+            raise self._error(f"{error}{tries}") from None
+
+    def _send(self, body: dict[str, Any]) -> Reply:
+        deadline = time.monotonic() + self._entry.timeout
+        try:
+            with self._http.stream("POST", self._url, json=body) as response:
+                content = read_reply(response.iter_bytes(), deadline, _MOST_BYTES)
+        except TooLargeError as error:
+            raise self._error(str(error)) from None
+        except httpx.TimeoutException:
+            raise _TransientError(f"no answer within {self._entry.timeout:g} s") from None
+        except httpx.ConnectError as error:
+            if _is_about_a_certificate(error):
+                raise self._error(f"cannot connect: {error}; see SSL_CERT_FILE") from None
+            raise _TransientError(f"cannot connect: {error}") from None
+        except httpx.HTTPError:
+            raise _TransientError("the connection broke") from None
+        if response.status_code != 200:
+            raise self._refusal(response, content)
+        try:
+            reply = Reply.model_validate_json(content)
+        except ValidationError:
+            raise _TransientError("its reply is not a completion") from None
+        usage = reply.usage or Usage()
+        with self._lock:
+            self.usage["prompt_tokens"] += usage.prompt_tokens or 0
+            self.usage["completion_tokens"] += usage.completion_tokens or 0
+            self.usage["requests"] += 1
+        return reply
+
+    def _refusal(self, response: httpx.Response, content: bytes) -> Exception:
+        status, (message, codes) = response.status_code, complaint(content)
+        if status == 401:  # its message is the likeliest to hold parts of the key
+            variable = self._entry.api_key_env
+            advice = f"refused the key in {variable}" if variable else "wants `api_key_env`"
+            return self._error(f"HTTP 401: the server {advice}")
+        reason = f"HTTP {status}: {self._quoted(message)}" if message else f"HTTP {status}"
+        if status == 404:
+            return self._error(f"{reason}; check `endpoint`, `name` and `chat`")
+        if codes & {"context_length_exceeded", "exceed_context_size_error"}:
+            return self._error(f"{reason}; set or lower `context_length`")
+        transient = status in (408, 409, 429) or (status >= 500 and status != 501)
+        if not transient or "insufficient_quota" in codes:
+            return self._error(reason)
+        wait = retry_after(response.headers.get("Retry-After", ""))
+        if wait > _LONGEST_WAIT:
+            return self._error(f"{reason}; it asks to wait {wait:.0f} s, so run again later")
+        return _TransientError(reason, wait)
+
+    def _quoted(self, message: str) -> str:
+        return printable(scrub_message(message, self.key))[:300]
+
+    def _error(self, reason: str) -> DisticlError:
+        return DisticlError(f"{self._entry.label}: {reason}")
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return max(_BACK_OFF(state), error.wait if isinstance(error, _TransientError) else 0.0)
+
+
+def _sleep(seconds: float, stopping: threading.Event) -> None:
+    if stopping.wait(seconds):
+        raise DisticlError("stopped while waiting to try again")
+
+
+def _is_about_a_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

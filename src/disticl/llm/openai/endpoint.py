@@ -1,0 +1,102 @@
+"""A model behind an OpenAI-compatible API, such as OpenAI's own, vLLM's or llama.cpp's."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from threading import Event
+
+import numpy as np
+
+from disticl.llm.base import Scores
+from disticl.llm.openai.api import Api
+from disticl.llm.openai.keys import scrub_answer
+from disticl.llm.openai.matching import by_first_token, by_text, start_apart, without_opening
+from disticl.llm.openai.parallel import in_parallel
+from disticl.settings.llms import LLM
+from disticl.settings.names import Scoring
+
+_VERSION = 1  # raise it when the requests or the reading of replies change an answer
+_CHOOSE = "Complete the last line of the text below. Answer with one of these and nothing else:"
+_CONTINUE = "Complete the last line of the text below. Answer with one line of plain text."
+_BYTES_PER_TOKEN = 3  # cautious for English, which has about four
+_TEMPLATE_TOKENS = 64  # allowed for a chat template
+
+
+class EndpointLLM:
+    precision = ""
+
+    def __init__(self, entry: LLM) -> None:
+        self._entry, self._api = entry, Api(entry)
+
+    @property
+    def identity(self) -> str:
+        entry = self._entry
+        revision = f"@{entry.revision}" if entry.revision else ""
+        return (
+            f"{entry.name}{revision} at {entry.endpoint}{' chat' * entry.chat} "
+            f"top{entry.alternatives} v{_VERSION}"
+        )
+
+    @property
+    def usage(self) -> dict[str, int]:
+        return dict(self._api.usage)
+
+    def fits(self, prompt: str, labels: Sequence[str]) -> bool:
+        return self._fits(self._to_score(prompt, labels), self._label_tokens(prompt, labels))
+
+    def has_room(self, prompt: str, max_tokens: int) -> bool:
+        return self._fits(self._to_complete(prompt), max_tokens)
+
+    def stream(
+        self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
+    ) -> Iterator[tuple[int, Scores]]:
+        """Both rules score alike: perplexity needs the prompt's log-probabilities."""
+        return in_parallel(partial(self._score, labels), prompts, self._entry.concurrency)
+
+    def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
+        return in_parallel(partial(self._complete, max_tokens), prompts, self._entry.concurrency)
+
+    def _score(self, labels: Sequence[str], prompt: str, stopping: Event) -> Scores:
+        text, opening, chat = self._to_score(prompt, labels), _opening(prompt), self._entry.chat
+        scores = np.full(len(labels), -np.inf)
+        if self._entry.alternatives and start_apart(labels):
+            count = self._entry.alternatives
+            options = {"logprobs": True, "top_logprobs": count} if chat else {"logprobs": count}
+            reply = self._api.ask(text, stopping, max_tokens=1, **options)
+            scores, settled = by_first_token(reply.alternatives, labels, opening, chat)
+            if settled:
+                return scores
+        answer = self._line(text, self._label_tokens(prompt, labels), stopping)
+        matched = by_text(answer, labels, opening if chat else "")
+        return matched if np.isfinite(matched).any() else scores
+
+    def _complete(self, max_tokens: int, prompt: str, stopping: Event) -> str:
+        line = self._line(self._to_complete(prompt), max_tokens, stopping)
+        return without_opening(line, _opening(prompt)) if self._entry.chat else line
+
+    def _line(self, text: str, max_tokens: int, stopping: Event) -> str:
+        reply = self._api.ask(text, stopping, max_tokens=max_tokens, stop=["\n"])
+        return scrub_answer(reply.text, self._api.key).partition("\n")[0].strip()
+
+    def _to_score(self, prompt: str, labels: Sequence[str]) -> str:
+        """A trailing space is left to the first new token, as models saw it in training."""
+        head = [_CHOOSE, *labels, ""] if self._entry.chat else []
+        return "\n".join([*head, prompt.rstrip(" ")])
+
+    def _to_complete(self, prompt: str) -> str:
+        head = [_CONTINUE, ""] if self._entry.chat and _opening(prompt) else []
+        return "\n".join([*head, prompt.rstrip(" ")])
+
+    def _label_tokens(self, prompt: str, labels: Sequence[str]) -> int:
+        """Enough for any label, even at a token for each byte and after a repeated last line."""
+        repeated = min(len(_opening(prompt).encode()), 32) if self._entry.chat else 0
+        return max(len(label.encode()) for label in labels) + repeated + 4
+
+    def _fits(self, text: str, new_tokens: int) -> bool:
+        tokens = len(text.encode()) / _BYTES_PER_TOKEN + _TEMPLATE_TOKENS * self._entry.chat
+        return tokens + new_tokens <= (self._entry.context_length or np.inf)
+
+
+def _opening(prompt: str) -> str:
+    """The last of several lines, such as "Topic:", which the answer is to complete."""
+    before, _, last = prompt.rpartition("\n")
+    return last.strip() if before else ""

@@ -1,0 +1,1 @@
+"""Jobs, their names and their resources, for either paper."""

@@ -1,0 +1,1 @@
+"""Between Snakemake and the library: rules, jobs, and what a person sees of a run."""

@@ -1,0 +1,71 @@
+"""How far a run is, and how long the rest should take.
+
+Each job starts with a rough cost. A rule's costs are then scaled by how its jobs have really gone.
+"""
+
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from disticl.plan.resources import model_megabytes
+from disticl.progress import duration
+from disticl.runner.records import Record, job_record
+
+_SECONDS = {"embed": 10, "paraphrase": 10, "infer": 15, "train_allocator": 6, "train": 120}
+_USUAL_SECONDS = 2
+_START_SECONDS = 1.5  # of a process, before it can record anything
+_MEGABYTE_TOKENS = 1e5  # a core's work in a second: a model's size times the tokens that it reads
+_TELLING_SHARE = 0.03  # of a job, from which on its pace counts
+
+
+class Outlook(NamedTuple):
+    done: int
+    total: int
+    running: list[str]  # rules
+    share: float  # of the time
+    seconds: float  # left
+
+    @property
+    def text(self) -> str:
+        doing = f" ({', '.join(self.running)})" * bool(self.running)
+        return f"{self.done} of {self.total} jobs done{doing}, about {duration(self.seconds)} left"
+
+
+class Forecast:
+    def __init__(self, run: Record) -> None:
+        self._run = run
+        self._finished: dict[str, Record] = {}
+        self._cores = 1  # the most seen at work together
+
+    def now(self) -> Outlook:
+        now, jobs = time.time(), self._run["jobs"]
+        spent, earned, left = (defaultdict[str, float](float) for _ in range(3))
+        running = Counter[str]()
+        for job in jobs:
+            rule, cost = job["rule"], _cost(job)
+            record = self._finished.get(job["log"]) or job_record(job["log"])
+            share = 1.0 if "ended" in record else record.get("share", 0.0)
+            if "ended" not in record:
+                running[rule] += record.get("threads", 0)
+            elif not record["error"]:
+                self._finished[job["log"]] = record
+            if share >= _TELLING_SHARE:
+                seconds = record.get("ended", now) - record["started"] + _START_SECONDS
+                spent[rule] += seconds * record["threads"]
+                earned[rule] += share * cost
+            left[rule] += (1 - share) * cost
+        self._cores = max(self._cores, running.total())
+        paces = {rule: spent[rule] / earned[rule] for rule in spent}
+        seconds = sum(cost * paces.get(rule, 1) for rule, cost in left.items()) / self._cores
+        elapsed = now - self._run["started"]
+        share = elapsed / max(elapsed + seconds, 1e-9)
+        return Outlook(len(self._finished), len(jobs), list(+running), share, seconds)
+
+
+def _cost(job: Record) -> float:
+    """In seconds of one core. A model's size is known once it is downloaded."""
+    size = model_megabytes(job["model"]) if job["tokens"] and Path(job["model"]).is_file() else 0
+    return float(
+        _SECONDS.get(job["rule"], _USUAL_SECONDS) + job["tokens"] * size / _MEGABYTE_TOKENS
+    )

@@ -1,0 +1,187 @@
+"""Turn the arguments of `disticl run` into a call of Snakemake."""
+
+import io
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stderr
+from itertools import pairwise
+from pathlib import Path
+from subprocess import PIPE, STDOUT
+from threading import Event, Thread
+from typing import Any
+
+import psutil
+import yaml
+from snakemake.cli import parse_args, parse_config
+from snakemake.utils import update_config
+
+from disticl.errors import DisticlError, first_line, unknown
+from disticl.icl.plan.study import Plan
+from disticl.plan.workplan import WorkPlan
+from disticl.runner.console import Console
+from disticl.runner.pipelines import BUNDLE, plan_study
+from disticl.settings.study import Study
+from disticl.settings.validation import validate
+
+# Snakemake's options that run no job, and whose output is what was asked for.
+_SPEAKING = (
+    *("dryrun", "dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary", "lint"),
+    *("list_rules", "list_target_rules", "list_changes", "list_input_changes", "list_untracked"),
+    *("list_params_changes", "list_conda_envs", "print_compilation", "containerize", "report"),
+    *("unlock", "touch", "archive", "delete_all_output", "delete_temp_output", "cleanup_metadata"),
+    *("cleanup_shadow", "conda_create_envs_only", "conda_cleanup_envs", "debug"),
+)
+
+
+class Invocation:
+    def __init__(self, arguments: list[str], cores: str | None) -> None:
+        options = list(arguments)
+        studies = [_find_study(options.pop(0))] if options and options[0][:1] != "-" else []
+        config = _read(BUNDLE / "config.yaml")
+        for path in studies:
+            update_config(config, _read(path))
+        for position, pair in enumerate(pairwise(options)):
+            if pair == ("--profile", "slurm") and not Path("slurm").is_dir():
+                options[position + 1] = str(BUNDLE / "profiles/slurm")
+        options += ["--snakefile", str(BUNDLE / "Snakefile")]
+
+        with redirect_stderr(io.StringIO()) as said:  # it announces every profile that it reads
+            try:
+                _, self._parsed = parse_args(options)
+            except SystemExit:
+                complaint = said.getvalue().rpartition("error: ")[2].strip()
+                raise DisticlError(f"Snakemake refused its options: {complaint}") from None
+        for target in self._parsed.targets:
+            if target.endswith((".yaml", ".yml")) or target in _bundled():
+                raise DisticlError(f"name the study first: disticl run {target} [OPTIONS]")
+        for path in map(Path, self._parsed.configfile or []):
+            studies.append(path)
+            update_config(config, _read(path))
+        try:
+            update_config(config, parse_config(self._parsed.config))
+        except ValueError:
+            raise DisticlError("--config takes entries of the form KEY=VALUE") from None
+        self._config = config
+        if cores or not self._parsed.cores:
+            options += ["--cores", cores or "all"]
+        if not (self._parsed.profile or self._parsed.executor or self._parsed.resources):
+            options += ["--resources", *_local_limits()]
+        self._options = options + (["--configfile", *map(str, studies)] if studies else [])
+
+    def plan(self) -> WorkPlan:
+        return plan_study(self._config)
+
+    def estimate(self) -> str:
+        plan = self.plan()  # bad settings show before torch loads
+
+        from disticl.report.formats import as_markdown
+
+        if isinstance(plan, Plan):
+            from disticl.icl.estimate import estimate
+
+            return as_markdown(estimate(plan))
+        from disticl.knnper import estimate as knnper
+
+        return as_markdown(knnper.estimate(plan))
+
+    def run(self, verbose: bool) -> int:
+        command = [sys.executable, "-m", "snakemake", *self._options]
+        if any(getattr(self._parsed, option) for option in _SPEAKING):
+            with subprocess.Popen(command) as process, _passing_signals(process):
+                return process.wait()
+        study = validate(Study, self._config).study
+        folder = Path(self._parsed.directory or "", "results", study)
+        (folder / "logs").mkdir(parents=True, exist_ok=True)
+        # Added to, since a second run that finds the folder locked must not empty the first's.
+        with (folder / "logs/snakemake.log").open("a", encoding="utf-8") as log:
+            print(f"Running the study {study}; Snakemake's log is {log.name}", file=sys.stderr)
+            console = Console(folder, log, verbose)
+            code, stopped = _follow(command, console)
+            if stopped:
+                print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
+            elif code:
+                print(*console.causes(), sep="\n", file=sys.stderr)
+            else:
+                print(self._ending(folder))
+        return code or int(stopped)
+
+    def _ending(self, folder: Path) -> str:
+        """The first experiment's first table and the report, if this run made them."""
+        parsed = self._parsed
+        if parsed.until or parsed.omit_from or parsed.directory:
+            return f"Results are in {folder}/"
+        plan, targets = self.plan(), parsed.targets or ["all"]
+        whole = {"all", "report"} & {*targets}
+        asked = [s for s in plan.sections.values() if whole or {s.name, "tables"} & {*targets}]
+        tables = [Path(path).read_text(encoding="utf-8") for s in asked for path in s.tables[:1]]
+        where = f"Report: {folder}/report.html" if whole else f"Results are in {folder}/"
+        return "\n".join(["", *tables[:1], where])
+
+
+@contextmanager
+def _passing_signals(process: "subprocess.Popen[Any]") -> Iterator[Event]:
+    """Wait for Snakemake, which needs time to cancel its jobs. Ctrl-C reaches it by itself."""
+    stopped = Event()
+
+    def handle(number: int, frame: object) -> None:
+        stopped.set()
+        if number == signal.SIGTERM:
+            process.terminate()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stopped
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _follow(command: list[str], console: Console) -> tuple[int, bool]:
+    """The exit code, and whether a signal ended the run."""
+    process = subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
+    with process, closing(console), _passing_signals(process) as stopped:
+        copier = Thread(target=console.copy, args=[process.stdout], daemon=True)
+        copier.start()
+        while copier.is_alive():
+            console.refresh()
+            copier.join(1)
+        return process.wait(), stopped.is_set()
+
+
+def _local_limits() -> list[str]:
+    """Run no more jobs than fit into memory, and one model at a time where there is a GPU."""
+    # These replace the default profile's limits, so its one on endpoints is repeated.
+    limits = [f"mem_mb={psutil.virtual_memory().total // 10**6}", "endpoint_jobs=1"]
+    return [*limits, "models=1"] if shutil.which("nvidia-smi") else limits
+
+
+def _bundled() -> dict[str, Path]:
+    overlays = {path.stem: path for path in sorted(BUNDLE.glob("studies/*.yaml"))}
+    return {"quick": BUNDLE / "config.yaml", **overlays}
+
+
+def _find_study(name: str) -> Path:
+    bundled = _bundled()
+    if Path(name).is_file():
+        return Path(name).absolute()
+    if name in bundled:
+        return bundled[name]
+    if Path(name).stem in bundled and Path(name).parent == Path("studies"):
+        return bundled[Path(name).stem]
+    raise DisticlError(f"no such file, and {unknown('bundled study', name, bundled)}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DisticlError(f"{path}{line}: not valid YAML ({error.problem})") from None
+    except (OSError, yaml.YAMLError) as error:
+        raise DisticlError(f"cannot read {path}: {first_line(error)}") from None
+    if not isinstance(settings, dict):
+        raise DisticlError(f"{path}: expected settings, one `key: value` to a line")
+    return settings

@@ -1,0 +1,58 @@
+"""Call a script's `main` on behalf of Snakemake, with a log and a record of how far it is."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import redirect_stderr
+from io import TextIOBase
+from pathlib import Path
+from typing import Any, TextIO
+
+from disticl.errors import DisticlError, first_line
+from disticl.progress import follower
+from disticl.runner.records import JobRecord
+
+
+class _Echo(TextIOBase):
+    """Write to the job's log, and to the terminal with the job's name before each line."""
+
+    def __init__(self, log: TextIO, terminal: TextIO, name: str) -> None:
+        self._log, self._terminal, self._name = log, terminal, name
+
+    def write(self, text: str) -> int:
+        for line in filter(str.strip, text.splitlines()):
+            print(line, file=self._log, flush=True)
+            print(f"[{self._name}] {line}", file=self._terminal, flush=True)
+        return len(text)
+
+
+def _paths(value: Any) -> Path | list[Path]:
+    return Path(value) if isinstance(value, str) else [Path(item) for item in value]
+
+
+def run_job(main: Callable[..., None], snakemake: Any) -> None:
+    """Named inputs, outputs and `params` become keyword arguments, but for those that it lacks."""
+    # Snakemake limits OpenMP and BLAS to the job's threads, but does not know of the tokenizers'.
+    os.environ["RAYON_NUM_THREADS"] = str(snakemake.threads)
+    files = [*snakemake.input.items(), *snakemake.output.items()]
+    arguments: dict[str, Any] = {name: _paths(value) for name, value in files if value}
+    arguments |= {name: value for name, value in snakemake.params.items() if value is not ...}
+    arguments.pop("outdated", None)
+    path = Path(snakemake.log[0])
+    # The log stays open, because libraries keep the stream that they find when imported.
+    log = path.open("w", encoding="utf-8")
+    record = JobRecord(path, snakemake.threads)
+    follower.set(record.advance)
+    with redirect_stderr(_Echo(log, sys.stderr, path.stem)):
+        try:
+            main(**arguments)
+        except DisticlError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            record.end(str(error))
+            sys.exit(1)
+        except Exception as error:
+            traceback.print_exc()
+            record.end(f"{type(error).__name__}: {first_line(error)}")
+            sys.exit(1)
+    record.end()

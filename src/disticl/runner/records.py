@@ -1,0 +1,74 @@
+"""What a run and each of its jobs write beside their logs, for whoever follows them.
+
+They are files, so that a job on another node of a cluster is followed like one on this machine.
+"""
+
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from disticl.files import FORMATS, read_json, write_json
+
+Record = dict[str, Any]
+
+_INTERVAL = 2  # seconds between a job's reports
+
+
+def _begun() -> Record:
+    process = psutil.Process()
+    where = {"host": socket.gethostname(), "pid": process.pid, "born": process.create_time()}
+    # A process's own date is only as exact as the machine's time of booting.
+    return {"version": FORMATS["run"], **where, "started": time.time()}
+
+
+def is_alive(record: Record) -> bool:
+    """A process on another machine is taken to live until it says that it has ended."""
+    if not record or "ended" in record:
+        return False
+    if record["host"] != socket.gethostname():
+        return True
+    with suppress(psutil.Error):
+        process = psutil.Process(record["pid"])
+        same = abs(process.create_time() - record["born"]) < 2  # ids are used again
+        return bool(same and process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
+class JobRecord:
+    def __init__(self, log: Path, threads: int) -> None:
+        self._path, self._facts = log.with_suffix(".state"), _begun() | {"threads": threads}
+        self._written = 0.0
+        self.advance(0)
+
+    def advance(self, share: float) -> None:
+        if (now := time.time()) - self._written >= _INTERVAL:
+            self._written = now
+            write_json(self._path, self._facts | {"share": share})
+
+    def end(self, error: str | None = None) -> None:
+        write_json(self._path, self._facts | {"ended": time.time(), "error": error})
+
+
+def job_record(log: str) -> Record:
+    return read_json(Path(log).with_suffix(".state"))
+
+
+def run_path(folder: str | Path) -> Path:
+    return Path(folder, "logs/run.json")
+
+
+def begin_run(folder: str, jobs: Iterable[Record], **facts: Any) -> None:
+    """`jobs` each have a `rule` and a `log`."""
+    listed = list(jobs)
+    for job in listed:
+        Path(job["log"]).with_suffix(".state").unlink(missing_ok=True)
+    write_json(run_path(folder), _begun() | facts | {"jobs": listed})
+
+
+def end_run(folder: str) -> None:
+    write_json(run_path(folder), read_json(run_path(folder)) | {"ended": time.time()})

@@ -1,0 +1,163 @@
+"""The functions through which rules look their jobs up in the plan.
+
+They fail where a rule and the plan disagree, so a rule's inputs and settings are the true ones.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from disticl.errors import DisticlError, print_warning
+from disticl.files import read_json
+from disticl.plan.jobs import SCRATCH, Job, digest
+from disticl.plan.workplan import WorkPlan
+from disticl.runner import records
+from disticl.runner.pipelines import plan_study, preflight
+from disticl.runner.status import replaces_another
+
+Lookup = Callable[[Any], Any]  # from a job's wildcards
+
+_WANTED = "DISTICL_EXPERIMENTS"
+
+
+class RuleError(Exception):
+    """A fault of the workflow, not of the study."""
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except DisticlError as error:
+        sys.exit(f"Error: {error}")
+
+
+class Rules:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        with one_line_errors():
+            self.plan = plan_study(workflow.config, Path(workflow.basedir))
+
+    @cached_property
+    def scheduled(self) -> WorkPlan:
+        """The plan for this run's targets, which Snakemake tells only after reading the rules."""
+        if self._workflow.is_main_process:  # a cluster's jobs inherit this, and so plan alike
+            os.environ[_WANTED] = " ".join(self._wanted())
+        self.plan.wanted = os.environ.get(_WANTED, "").split() or None
+        for job in self.plan.jobs.values():
+            _require_named(self._workflow.get_rule(job.rule), job)
+        return self.plan
+
+    def _wanted(self) -> list[str]:
+        """The experiments that the targets lie in, or none if they may need any."""
+        owners = {
+            target: own.name
+            for own in self.plan.sections.values()
+            for target in (own.name, own.path, *own.tables, *own.figures)
+        }
+        targets = self._workflow.dag_settings.targets
+        return sorted({owners[t] for t in targets}) if owners.keys() >= set(targets) else []
+
+    @cached_property
+    def _by_name(self) -> dict[str, Job]:
+        return {job.name: job for job in self.scheduled.jobs.values()}
+
+    def job(self, wildcards: Any) -> Job:
+        if wildcards.job not in self._by_name:
+            sys.exit(
+                f"Error: {wildcards.job} is not in this study; did it or its data change "
+                "during the run?"
+            )
+        return self._by_name[wildcards.job]
+
+    def upstream(self, *rules: str, named: str | None = None, optional: bool = False) -> Lookup:
+        """The job's input from one of these rules. `named` chooses where it has several."""
+
+        def find(wildcards: Any) -> str | list[str]:
+            job = self.job(wildcards)
+            keys = [
+                key
+                for key in job.inputs
+                if named in (None, key) and all(own.rule in rules for own in job.upstream(key))
+            ]
+            if len(keys) != 1 and (keys or not optional):
+                raise RuleError(f"{job.path} has {len(keys)} inputs from {' or '.join(rules)}")
+            return job.input_paths[keys[0]] if keys else []
+
+        return find
+
+    def setting(self, key: str, optional: bool = False) -> Lookup:
+        """A job that lacks an optional setting gets its script's default."""
+
+        def find(wildcards: Any) -> Any:
+            job = self.job(wildcards)
+            if key not in job.arguments and not optional:
+                raise RuleError(f"{job.path} has no setting {key!r}")
+            return job.arguments.get(key, ...)
+
+        return find
+
+    def outputs_of(self, *rules: str) -> Lookup:
+        return lambda wildcards: self.scheduled.paths(*rules)
+
+    def outdated(self, path: str) -> Lookup:
+        """An input newer than this manifest or section, if other settings or code wrote it."""
+
+        def marker(wildcards: Any) -> list[str]:
+            recorded, due = read_json(Path(path)), self.plan.fingerprints[path]
+            if not Path(path).exists() or recorded.get("fingerprint") == due:
+                return []
+            fresh = SCRATCH / "outdated" / digest([path, Path(path).stat().st_mtime_ns, due])
+            fresh.parent.mkdir(parents=True, exist_ok=True)
+            if not fresh.exists():
+                fresh.touch()
+            return [str(fresh)]
+
+        return marker
+
+    def llm_threads(self, wildcards: Any) -> int:
+        """All of this machine's cores, which also keeps one copy of the model in memory."""
+        workflow = self._workflow
+        planned_for_cluster = workflow.dryrun and workflow.resource_settings.nodes
+        on_cluster = workflow.non_local_exec or workflow.remote_exec or planned_for_cluster
+        return self.plan.study.threads or (1 if on_cluster else int(workflow.cores))
+
+    def begin(self) -> None:
+        """Check the study, and record the run's jobs for its progress and `disticl status`."""
+        dag, plan = self._workflow.dag, self.scheduled
+        if self._workflow.local_exec:
+            # No option turns this off. With it, every finished job leaves a timer that wakes the
+            # scheduler each second for good, so a few hundred jobs cost a whole core.
+            self._workflow.scheduler.job_rate_limiter = None
+        with one_line_errors():
+            tokens = preflight(plan, {str(path) for job in dag.jobs for path in job.output})
+        files = [str(path) for path in self._workflow.overwrite_configfiles]
+        if replaces_another(plan, files):
+            print_warning(
+                f"this replaces the results of another study in {plan.folder}/; to keep both, "
+                "give this one a name with `study:`"
+            )
+        jobs = [
+            {
+                "rule": job.rule.name,
+                "log": str(job.log[0]),
+                "tokens": tokens.get(str(job.output[0]), 0),
+                "model": str(job.input.get("model") or ""),
+            }
+            for job in dag.needrun_jobs()
+            if job.log
+        ]
+        records.begin_run(plan.folder, jobs, files=files, wanted=plan.wanted)
+
+    def end(self) -> None:
+        records.end_run(self.plan.folder)
+
+
+def _require_named(rule: Any, job: Job) -> None:
+    unnamed = (job.inputs.keys() - rule.input.keys()) | (job.arguments.keys() - rule.params.keys())
+    if unnamed:
+        raise RuleError(f"the rule {job.rule} does not name {', '.join(sorted(unnamed))}")

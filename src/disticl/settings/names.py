@@ -1,0 +1,22 @@
+"""The fixed choices that settings may name."""
+
+from typing import Literal
+
+Order = Literal["nearest_last", "nearest_first", "shuffled"]
+Scoring = Literal["likelihood", "perplexity"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+OracleMode = Literal["examples", "distances"]
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+NO_LLM = "none"
+MIN_GROUP = 20  # examples; a client publishes nothing about fewer
+PAPER_METHODS = (
+    "zero_shot",
+    "proxy_only",
+    "singleton",
+    "social_learning",
+    "uniform",
+    "random",
+    "infinite",
+    "learned",
+)

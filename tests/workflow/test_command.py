@@ -1,0 +1,124 @@
+"""`disticl run` and `disticl status` as a person uses them, with tiny models."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from disticl.cli import app
+
+STUDY = {"encoder": "encoder", "llms": ["llm"], "methods": ["uniform", "random"], "seeds": [0, 1]}
+STUDY |= {"max_queries": 8, "designs": {"main": {"show": ["accuracy"]}}}
+
+
+class Folder:
+    def __init__(self, path):
+        self.path, self.results = path, path / "results/quick"
+
+    def run(self, study, *options, name="study.yaml", env=None):
+        (self.path / name).write_text(yaml.safe_dump(study))
+        command = [Path(sys.executable).with_name("disticl"), "run", name, *options]
+        merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.run(command, cwd=self.path, env=os.environ | (env or {}), **merged)
+
+    def pending(self, study, *options, **more):
+        output = self.run(study, "-n", *options, **more).stdout
+        return sorted(re.findall(r"^(?:local)?rule (\w+):", output, re.MULTILINE))
+
+    def status(self, study):
+        (self.path / "asked.yaml").write_text(yaml.safe_dump(study))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.path)
+            return CliRunner().invoke(app, ["status", "asked.yaml"]).output
+
+
+@pytest.fixture(scope="module")
+def first(unpack_release, tmp_path_factory):
+    path = unpack_release(tmp_path_factory.mktemp("command"))
+    for old in ("results", ".snakemake"):
+        shutil.rmtree(path / old)
+    folder = Folder(path)
+    return folder, folder.status(STUDY), folder.run(STUDY, "--cores", "2")
+
+
+@pytest.fixture
+def finished(first, tmp_path):
+    return Folder(shutil.copytree(first[0].path, tmp_path / "copy"))
+
+
+def test_a_run_says_little_and_ends_with_the_table(first):
+    folder, before, done = first
+    assert done.returncode == 0
+    assert len(done.stdout.splitlines()) <= 30
+    assert re.search(r"\d+ of 13 jobs done.* left", done.stdout)
+    table = (folder.results / "tables/main_accuracy.md").read_text()
+    assert done.stdout.endswith(f"{table}\nReport: results/quick/report.html\n")
+    assert [
+        " ± " in line for line in table.splitlines() if "-budget |" in line or "-budget  |" in line
+    ] == [False, True]
+    log = (folder.results / "logs/snakemake.log").read_text()
+    assert len(re.findall(r"rule infer:(?:\n .*)*threads: 2", log)) == log.count("rule infer:") == 1
+    assert "0 done, 0 running, 0 failed, 13 left" in before
+    assert "13 done, 0 running, 0 failed, 0 left" in folder.status(STUDY)
+    assert not list(folder.path.glob(".snakemake/disticl/read/*"))
+
+
+def test_a_cluster_is_asked_for_one_core(finished):
+    output = finished.run(STUDY | {"order": "shuffled"}, "-n", "--profile", "slurm").stdout
+    (job,) = re.findall(r"rule infer:(?:\n .*)*", output)
+    assert "gpu=1" in job
+    assert "threads:" not in job  # Snakemake names them only if there are several
+
+
+def test_a_new_method_scores_only_its_prompts_and_a_dropped_one_none(finished):
+    shutil.rmtree(finished.path / "results/store/cache")
+    before = pd.read_csv(finished.results / "metrics.csv")
+    more = STUDY | {"methods": [*STUDY["methods"], "infinite"]}
+    output = finished.run(more, "--verbose", "--cores", "1").stdout
+    assert re.findall(r"(\d+) prompts, ", output) == ["8"]
+    assert "Warning" not in output
+    pd.testing.assert_frame_equal(pd.read_csv(finished.results / "metrics.csv")[:4], before)
+    fewer = STUDY | {"methods": ["random", "infinite"]}
+    assert finished.pending(fewer) == ["aggregate", "all", "main", "report"]
+
+
+def test_tables_follow_the_reporting_code_and_come_back_when_deleted(finished, root, tmp_path):
+    library = shutil.copytree(root / "src", tmp_path / "checkout/src")
+    for name in ("Snakefile", "config.yaml", "workflow", "profiles", "examples"):
+        (shutil.copytree if (root / name).is_dir() else shutil.copy)(
+            root / name, library.parent / name
+        )
+    copy = {"env": {"PYTHONPATH": str(library)}}
+    assert finished.pending(STUDY, "--cores", "1", **copy) == []
+    with (library / "disticl/report/intervals.py").open("a") as code:
+        code.write("# corrected\n")
+    assert finished.pending(STUDY, **copy) == ["aggregate", "all", "main", "report"]
+    shutil.rmtree(finished.results / "tables")
+    assert finished.pending(STUDY) == ["all", "main", "report"]
+
+
+def test_replacing_another_study_is_announced(finished):
+    output = finished.run(STUDY | {"methods": ["uniform"]}, "aggregate", name="other.yaml").stdout
+    assert "Warning: this replaces the results of another study in results/quick/" in output
+
+
+def test_a_failure_shows_its_cause_and_its_log(finished):
+    (damaged,) = finished.path.glob("results/store/pooled_search/*")
+    dates = damaged.stat()
+    damaged.write_text("")
+    os.utime(damaged, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    study = STUDY | {"methods": ["infinite"], "study": "failing"}
+    done = finished.run(study)
+    *_, cause, log = done.stdout.splitlines()
+    assert done.returncode == 1
+    assert cause.startswith("Error: retrieve failed: cannot read results/store/pooled_search/")
+    assert "cannot read" in (finished.path / log.removeprefix("Log: ")).read_text()
+    assert "1 failed, 4 left" in (status := finished.status(study))
+    assert log in status

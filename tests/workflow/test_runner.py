@@ -1,0 +1,110 @@
+"""Rules against the plan, the forecast, and fingerprints of files."""
+
+import hashlib
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from disticl import files
+from disticl.errors import DisticlError
+from disticl.runner import records
+from disticl.runner.forecast import Forecast
+from disticl.runner.rules import RuleError, Rules
+from disticl.runner.status import describe
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DISTICL_EXPERIMENTS", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def test_a_rule_that_disagrees_with_the_plan_fails(root):
+    def rules_without(*keys):
+        named = dict.fromkeys(every - {*keys})
+        rule = SimpleNamespace(input=named, params=named)
+        facts = {"config": {}, "basedir": root, "is_main_process": False}
+        return Rules(SimpleNamespace(**facts, get_rule=lambda _: rule))
+
+    every = set()
+    jobs = rules_without().plan.jobs.values()
+    every = {key for job in jobs for key in (*job.inputs, *job.arguments)}
+    training = next(job for job in jobs if job.rule == "train_allocator")
+    rules, wildcards = rules_without(), SimpleNamespace(job=training.name)
+    assert rules.upstream("oracle_budgets")(wildcards) == training.input_paths["oracle"]
+    assert rules.setting("k")(wildcards) == 4
+    with pytest.raises(RuleError, match="0 inputs from embed"):
+        rules.upstream("embed")(wildcards)
+    with pytest.raises(RuleError, match="no setting 'buffer'"):
+        rules.setting("buffer")(wildcards)
+    with pytest.raises(RuleError, match="train_allocator does not name delta"):
+        rules_without("delta").job(wildcards)
+
+
+def test_a_target_pools_only_its_own_runs(make_plan):
+    designs = {"more": {"methods": ["two_phase", "uniform"]}}
+
+    def pools(wanted):
+        plan = make_plan(experiments=["main", "more"], designs=designs)
+        plan.wanted = wanted
+        return sorted(len(plan.jobs[path].settings["runs"]) for path in plan.paths("infer"))
+
+    assert (pools(None), pools(["more"])) == ([9], [2, 7])
+
+
+def test_the_time_left_follows_a_rules_own_pace():
+    now = time.time()
+    jobs = [{"rule": "infer", "log": f"{n}.log", "tokens": 0, "model": ""} for n in range(3)]
+    began = {"threads": 2, "started": now - 1500}
+    files.write_json(Path("0.state"), began | {"ended": now - 500, "error": None})
+    files.write_json(Path("1.state"), began | {"started": now - 500, "share": 0.5})
+    outlook = Forecast({"jobs": jobs, "started": now - 1500}).now()
+    assert outlook.text == "1 of 3 jobs done (infer), about 25 min left"
+
+
+def test_status_tells_a_running_job_from_one_that_was_killed(make_plan):
+    plan = make_plan()
+    log = f"results/store/logs/load/{Path(plan.paths('load')[0]).stem}.log"
+    job = {"rule": "load", "log": log, "tokens": 0, "model": ""}
+    records.begin_run(plan.folder, [job], wanted=None)
+    records.JobRecord(Path(log), 1)
+    assert "0 done, 1 running, 0 failed" in describe(plan)
+    run = records.run_path(plan.folder)
+    files.write_json(run, files.read_json(run) | {"born": 0})  # its process is gone
+    assert "0 done, 0 running, 0 failed" in describe(plan)
+
+
+def test_an_unchanged_file_is_not_hashed_again(monkeypatch):
+    reads, digest, path = [], hashlib.file_digest, Path("weights")
+    monkeypatch.setattr(hashlib, "file_digest", lambda *a: reads.append(a) or digest(*a))
+    monkeypatch.setattr(files, "_SETTLED", -1e9)
+    path.write_text("a")
+    first = files.hash_files([path])
+    assert (files.hash_files([path]), len(reads)) == (first, 1)
+    path.write_text("bb")
+    assert files.hash_files([path]) != first
+
+
+def test_data_are_read_once_and_only_as_they_were_planned(make_plan, run_jobs, root, monkeypatch):
+    from disticl.data import loading
+    from disticl.icl import preflight
+
+    original = (root / "examples/helpdesk/sites/north.csv").read_text()
+    Path("north.csv").write_text(original)
+    task = {"train": "north.csv", "partition": "iid", "proxy_size": 5}
+    plan = make_plan(datasets=["own"], tasks={"own": task}, llms=["none"])
+    load = plan.graphs[0].original
+    Path("north.csv").write_text(
+        original.replace("e", "o", 500).replace("toxt,labol", "text,label")
+    )
+    with pytest.raises(DisticlError, match=r"changed after the run began \(north.csv\)"):
+        run_jobs([load])
+    assert not Path(load.path).exists()
+    Path("north.csv").write_text(original)
+    preflight.check(plan, {load.path})
+    monkeypatch.setattr(loading, "_read", None)
+    run_jobs([load])
+    assert Path(load.path).exists()

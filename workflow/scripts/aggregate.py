@@ -1,0 +1,54 @@
+"""Write a study's metrics.csv, predictions and manifest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from _job import run
+
+from disticl.icl.predictions import read_run
+from disticl.icl.report.metrics import collect
+from disticl.report.formats import write_metrics
+from disticl.report.manifest import write_manifest
+from disticl.storage import read_arrays, write_table
+
+
+def main(
+    metrics: Path,
+    details: Path,
+    manifest: Path,
+    runs: list[dict[str, Any]],
+    resolved: dict[str, Any],
+    holders: dict[str, str],
+    fingerprint: str,
+    datasets: Sequence[Path] = (),
+    vectors: Sequence[Path] = (),
+    answers: Sequence[Path] = (),
+    **_: Sequence[Path],
+) -> None:
+    """`runs` says which of the other inputs belong to each row."""
+    table, rows = collect(runs, holders)
+    write_metrics(metrics, table)
+    write_table(details, "predictions", {name: rows[name] for name in rows.columns})
+
+    held = [(Path(file), Path(path).stem) for path, file in holders.items()]
+    alone = [(path, path.stem) for path in answers if str(path) not in holders.values()]
+    notes = [read_run(*own).notes for own in held + alone]
+    usage: dict[str, Counter[str]] = defaultdict(Counter)
+    for note in filter(lambda note: note["usage"], notes):
+        usage[note["model"]].update(note["usage"])
+    write_manifest(
+        manifest,
+        resolved,
+        datasets,
+        {note["hardware"] for note in notes},
+        encoders=sorted({read_arrays(path, "vectors", [])[1]["model"] for path in vectors}),
+        llms=sorted({note["model"] for note in notes if note["model"]}),
+        endpoint_usage=usage,
+        fingerprint=fingerprint,
+    )
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,24 @@
+"""Build each client: its examples and its FAISS index."""
+
+from pathlib import Path
+
+import numpy as np
+from _job import run
+
+from disticl.clients.local import LocalClient
+from disticl.data.dataset import Dataset, read_vectors
+from disticl.retrieval.index import Index
+from disticl.storage import read_table
+
+
+def main(out: Path, dataset: Path, vectors: Path, partition: Path) -> None:
+    data, train = Dataset.load(dataset), read_vectors(vectors, "train")
+    owners, notes = read_table(partition, "partition")
+    for number in range(notes["clients"]):
+        ids = np.flatnonzero(owners["client"] == number)
+        client = LocalClient(Index.build(train[ids]), ids, data.labels[ids], data.texts[ids])
+        client.save(out / f"{number}.parquet")
+
+
+if __name__ == "__main__":
+    run(main)

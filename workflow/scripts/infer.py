@@ -1,0 +1,36 @@
+"""Answer all of a data set's runs with one local LLM, which is loaded once."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from _job import run
+
+from disticl.data.dataset import Dataset
+from disticl.data.hub import pinned_revision
+from disticl.icl.inference import Questions, answer_pool
+from disticl.icl.predictions import save_pool
+from disticl.llm.base import open_llm
+from disticl.settings.llms import LLM
+
+
+def main(
+    out: Path,
+    datasets: Sequence[Path],
+    retrieved: Sequence[Path],
+    model: Path,
+    llm: dict[str, Any],
+    runs: dict[str, dict[str, Any]],
+    shard: int,
+    shards: int,
+    cache_dir: str,
+) -> None:
+    local = open_llm(LLM(**llm), pinned_revision(model), offline=True)
+    data = map(cache(Dataset.load), datasets)
+    questions = [Questions(*own, shard, shards) for own in zip(data, retrieved, strict=True)]
+    save_pool(out, answer_pool(local, runs, questions, Path(cache_dir)))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,32 @@
+"""Answer all of a data set's runs with one LLM behind an endpoint."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from _job import run
+
+from disticl.data.dataset import Dataset
+from disticl.icl.inference import Questions, answer_pool
+from disticl.icl.predictions import save_pool
+from disticl.llm.base import open_llm
+from disticl.settings.llms import LLM
+
+
+def main(
+    out: Path,
+    datasets: Sequence[Path],
+    retrieved: Sequence[Path],
+    llm: dict[str, Any],
+    runs: dict[str, dict[str, Any]],
+    transport: dict[str, Any],
+    cache_dir: str,
+) -> None:
+    served = open_llm(LLM(**llm, **transport))
+    questions = list(map(Questions, map(cache(Dataset.load), datasets), retrieved))
+    save_pool(out, answer_pool(served, runs, questions, Path(cache_dir)))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,34 @@
+"""Write a kNN-Per study's metrics.csv, its clients' scores and its manifest."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from _job import run
+
+from disticl.knnper.report.metrics import collect
+from disticl.report.formats import write_metrics
+from disticl.report.manifest import write_manifest
+from disticl.storage import read_table, write_table
+
+
+def main(
+    metrics: Path,
+    details: Path,
+    manifest: Path,
+    runs: list[dict[str, Any]],
+    resolved: dict[str, Any],
+    fingerprint: str,
+    datasets: Sequence[Path],
+    scores: Sequence[Path],
+    **_: Any,
+) -> None:
+    table, rows = collect(runs)
+    write_metrics(metrics, table.drop(columns=["candidates", "accuracies"]))
+    write_table(details, "scores", {name: rows[name] for name in rows.columns})
+    hardware = {read_table(path, "scores")[1]["hardware"] for path in scores}
+    write_manifest(manifest, resolved, datasets, hardware, fingerprint=fingerprint)
+
+
+if __name__ == "__main__":
+    run(main)

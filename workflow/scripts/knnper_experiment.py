@@ -1,0 +1,33 @@
+"""Write one kNN-Per experiment's tables and figures, and its section of the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from _job import run
+
+from disticl.knnper.report.experiment import Experiment
+from disticl.knnper.report.metrics import collect
+from disticl.knnper.report.views import RENDERERS
+from disticl.report.section import write_section
+
+
+def main(
+    section: Path,
+    design: dict[str, Any],
+    views: list[str],
+    runs: list[dict[str, Any]],
+    cases: list[dict[str, Any]],
+    fingerprint: str,
+    tables: Sequence[Path] = (),
+    figures: Sequence[Path] = (),
+    **_: Any,
+) -> None:
+    """`runs` names the inputs."""
+    experiment = Experiment(cases, section.stem, *collect(runs))
+    renderers = {view: RENDERERS[view] for view in views}
+    write_section(section, design, renderers, experiment, [*tables, *figures], fingerprint)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,46 @@
+"""Draw a seed's proxy set and collect its oracle budgets from the clients."""
+
+from pathlib import Path
+
+import numpy as np
+from _job import run
+
+from disticl.clients.local import load_clients
+from disticl.clients.network import Network
+from disticl.data.dataset import Dataset, read_vectors
+from disticl.data.splits import proxy_rows
+from disticl.icl.methods.oracle_budgets import oracle_budgets
+from disticl.progress import batches
+from disticl.settings.names import OracleMode
+from disticl.storage import write_arrays
+
+
+def main(
+    out: Path,
+    dataset: Path,
+    vectors: Path,
+    clients: Path,
+    k: int,
+    proxy_size: int,
+    seed: int,
+    mode: OracleMode,
+    proxy_class: int | None = None,
+) -> None:
+    rows = proxy_rows(Dataset.load(dataset).test_strata, proxy_size, seed, proxy_class)
+    proxy = read_vectors(vectors, "test")[rows]
+    network = Network(load_clients(clients))
+    counts, collected = [], np.zeros(0, np.int64)
+    for part in batches("oracle budgets", len(rows), "queries"):
+        own, received = oracle_budgets(network, proxy[part], k, distances_only=mode == "distances")
+        counts.append(own)
+        collected = np.union1d(collected, received.ids[received.present])
+    write_arrays(
+        out,
+        "oracle",
+        {"rows": rows, "vectors": proxy, "counts": np.vstack(counts), "collected": collected},
+        setup=vars(network.ledger),
+    )
+
+
+if __name__ == "__main__":
+    run(main)

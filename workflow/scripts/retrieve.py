@@ -1,0 +1,92 @@
+"""Run one method on all queries and seeds. The result holds ids and costs, never texts."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from _job import run
+
+from disticl.arrays import Floats, Ints
+from disticl.clients.local import LocalClient, load_clients
+from disticl.clients.network import Ledger, Network
+from disticl.clients.summary import Summary, load_summaries
+from disticl.clients.tariff import Tariff
+from disticl.data.dataset import Dataset, read_vectors
+from disticl.data.splits import proxy_rows, tuning_rows
+from disticl.icl.methods.base import Context
+from disticl.icl.methods.fitting import load_allocator
+from disticl.icl.methods.gathering import Gathering
+from disticl.retrieval.index import Index
+from disticl.storage import read_arrays, write_table
+
+
+def main(
+    out: Path,
+    dataset: Path,
+    vectors: Path,
+    pooled: Path,
+    method: str,
+    k: int,
+    seeds: Sequence[int],
+    clients: Sequence[Path] = (),
+    summaries: Sequence[Path] = (),
+    allocators: Sequence[Path] = (),
+    pools: Sequence[Path] = (),
+    proxy_size: int = 0,
+    proxy_class: int | None = None,
+    buffer: int = 0,
+    budget: int | None = None,
+    prices: Sequence[float] = (),
+    spending_cap: float | None = None,
+    tuning: int = 0,
+) -> None:
+    """The lists of files have one entry per seed, if the method needs them.
+
+    With `tuning`, that many proxy texts are the queries, and only the others serve as examples.
+    """
+    data, test = Dataset.load(dataset), read_vectors(vectors, "test")
+    yardstick, _ = read_arrays(pooled, "pooled")
+    rows, top = yardstick["queries"], yardstick["top"]
+    gathering, load = Gathering(method), lru_cache(1)(load_clients)
+    for n, seed in enumerate(seeds):
+        proxy, setup, allocator = None, Ledger(), None
+        published: list[Summary] = []
+        if proxy_size:
+            own = proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
+            if tuning:
+                rows = tuning_rows(data.test_strata, own, tuning)
+                own, top = np.setdiff1d(own, rows), np.zeros((len(rows), 0), np.int64)
+            proxy = _holding(data, data.n_train + own, test[own])
+        if pools:
+            arrays, notes = read_arrays(pools[n], "oracle", ["collected"])
+            ids, setup = arrays["collected"], Ledger(**notes["setup"])
+            proxy = _holding(data, ids, read_vectors(vectors, "train")[ids])
+        if summaries:
+            published, notes = load_summaries(summaries[n])
+            setup += Ledger(**notes["setup"])
+        if allocators:
+            allocator = load_allocator(allocators[n])
+            setup += allocator.setup
+        everyone = load(clients[n]) if clients else []
+        tariff = Tariff.of(len(everyone), prices, spending_cap)
+        context = Context(
+            Network(everyone, tariff),
+            k,
+            np.random.default_rng(seed),
+            proxy,
+            allocator,
+            buffer,
+            published,
+            budget,
+        )
+        gathering.add(context, everyone, seed, rows, test[rows], top, setup)
+    write_table(out, "retrieved", gathering.columns, bills=gathering.bills)
+
+
+def _holding(data: Dataset, ids: Ints, vectors: Floats) -> LocalClient:
+    return LocalClient(Index.build(vectors), ids, data.labels[ids], data.texts[ids])
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,19 @@
+"""Train the allocator on a proxy set's oracle budgets."""
+
+from pathlib import Path
+
+from _job import run
+
+from disticl.clients.network import Ledger
+from disticl.icl.methods.allocator_training import train_allocator
+from disticl.storage import read_arrays
+
+
+def main(out: Path, oracle: Path, k: int, delta: int, quant_ratio: float, seed: int) -> None:
+    arrays, notes = read_arrays(oracle, "oracle")
+    vectors, counts, setup = arrays["vectors"], arrays["counts"], Ledger(**notes["setup"])
+    train_allocator(vectors, counts, k, delta, quant_ratio, seed, setup).save(out)
+
+
+if __name__ == "__main__":
+    run(main)
