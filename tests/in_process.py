@@ -20,7 +20,7 @@ def script(name):
         return runpy.run_path(str(SCRIPTS / f"{name}.py"))["main"]
 
 
-def call(name, files, **arguments):
+def call(name, files, /, **arguments):
     paths = {k: Path(v) if isinstance(v, str) else [*map(Path, v)] for k, v in files.items() if v}
     script(name)(**paths, **arguments)
 

@@ -70,7 +70,7 @@ def test_an_endpoints_context_is_judged_by_bytes():
 
 def test_an_endpoint_needs_no_torch():
     code = (
-        "import sys, disticl.llm.generation, disticl.llm.backends as backends\n"
+        "import sys, disticl.llm.base as backends\n"
         f"backends.open_llm(backends.LLM(**{REMOTE}))\n"
         "print('torch' in sys.modules)"
     )

@@ -135,7 +135,7 @@ class Rules:
             self._workflow.scheduler.job_rate_limiter = None
         with one_line_errors():
             tokens = preflight(plan, {str(path) for job in dag.jobs for path in job.output})
-        files = [str(path) for path in self._workflow.overwrite_configfiles]
+        files = [os.path.relpath(path) for path in self._workflow.overwrite_configfiles]
         if replaces_another(plan, files):
             print_warning(
                 f"this replaces the results of another study in {plan.folder}/; to keep both, "
