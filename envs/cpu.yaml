@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
+      - chardet==7.8.0
       - datasets==5.2.0
       - faiss-cpu==1.16.1
       - httpx==0.29.0
@@ -21,6 +22,7 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - PyYAML==6.0.5
+      - ruamel.yaml==0.19.1
       - sacrebleu==2.6.0
       - safetensors==0.8.0
       - scikit-learn==1.9.1

@@ -71,3 +71,62 @@ def test_the_conda_environments_differ_only_in_faiss_and_follow_the_constraints(
     )
     assert cpu <= set((root / "constraints.txt").read_text().splitlines())
     assert [pin.split("==")[0] for pin in [*cpu - gpu, *gpu - cpu]] == ["faiss-cpu", "faiss-gpu"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "methods: [uniform]\nseeds: [0]\nmethods: [random]",
+            'line 3: found duplicate key "methods"',
+        ),
+        ("tasks:\n  helpdesk: {k: 4, k: 16}", 'line 2: found duplicate key "k"'),
+        ("tasks: {helpdesk: {labels: [no, yes, a, b]}}", "put quotes around"),
+        ("tasks: {helpdesk: {template: '{text} {other} {label}'}}", "write {{other}}"),
+        ("study: 2026-13-45", "not valid YAML"),
+        ("tasks: &a {b: *a}", "not valid YAML"),
+        ("{[a]: 1}", "not valid YAML"),
+        ("study: !!python/object:os.system a", "not valid YAML"),
+        ("study: " + "[" * 5000, "not valid YAML"),
+        ("seeds: {a: {b: 1}}", "seeds"),
+        ("1: 2", "1"),
+        ("study: \udce9", "save it as UTF-8"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_settings_are_read_strictly(disticl, tmp_path, content, message):
+    (tmp_path / "my.yaml").write_bytes(content.encode(errors="surrogateescape"))
+    result = disticl("status", "my.yaml")
+    assert (result.exit_code, result.output.count("\n")) == (1, 1)
+    assert message in result.output
+
+
+def test_a_key_twice_on_the_command_line_is_refused(disticl):
+    assert "seeds twice" in disticl("status", "--config", "seeds=0", "seeds=1").output
+    assert "duplicate key" in disticl("status", "--config", "tasks={mr: {k: 1, k: 2}}").output
+
+
+def test_braces_that_are_no_field_stay_text():
+    from disticl.llm.prompts import Prompt, build_prompt
+
+    prompt = Prompt(template='{"{{id}}": "{text}", "is": "{label}"}', labels=("a", "b"))
+    assert (
+        build_prompt(prompt, [("x", 1)], "y") == '{"{id}": "x", "is": "b"}\n{"{id}": "y", "is": "'
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(OSError(28, "No space left on device"), "No space left"), (KeyboardInterrupt(), "Stopped.")],
+)
+def test_a_failed_init_says_one_line_and_leaves_no_file(
+    disticl, root, tmp_path, monkeypatch, fault, message
+):
+    def fail(*_, **__):
+        raise fault
+
+    monkeypatch.setattr("pathlib.Path.write_text", fail)
+    result = disticl("init", *map(str, root.glob("examples/helpdesk/sites/*.csv")))
+    assert result.exit_code
+    assert message in result.output
+    assert (result.output.count("\n"), list(tmp_path.iterdir())) == (1, [])

@@ -109,10 +109,17 @@ class Cache:
                     path.unlink()
                     continue
                 arrays = load(content)
+                if _all_failed(arrays["rows"]):
+                    continue
                 for key, row in zip(map(bytes, arrays["keys"]), arrays["rows"], strict=True):
                     if key in wanted:
                         found[key] = row.copy()
         return found
+
+
+def _all_failed(rows: Row) -> bool:
+    """A job that got no usable reply at all is asked again, since its server may be mended."""
+    return bool((rows == (_PAD[0] if rows.dtype == np.uint8 else -np.inf)).all())
 
 
 def _stack(rows: list[Row]) -> Row:

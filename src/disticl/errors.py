@@ -1,8 +1,12 @@
 """The one exception that users are meant to see."""
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class DisticlError(Exception):
@@ -30,3 +34,23 @@ def printable(text: str) -> str:
 
 def print_warning(note: str) -> None:
     print(f"Warning: {printable(note)}", file=sys.stderr)
+
+
+def visible(text: str) -> str:
+    """The text as it is, but for control characters and those that reverse its direction."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@contextmanager
+def machine_errors() -> Iterator[None]:
+    """A full disk, a read-only folder or too little memory is no fault of the program."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        name = error.filename2 or error.filename
+        reason = error.strerror or first_line(error)
+        raise DisticlError(f"cannot use {name}: {reason}" if name else reason) from None
+    except MemoryError:
+        raise DisticlError("out of memory; use less data, a smaller k or a smaller model") from None

@@ -5,7 +5,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,10 @@ def visible_files(folder: Path) -> list[Path]:
     ]
 
 
-def hash_files(paths: list[Path]) -> str:
-    """A hash of the files' content. They are read only if their sizes or dates have changed."""
-    key = hashlib.sha256(b"\0".join(bytes(path.absolute()) for path in paths)).hexdigest()[:32]
+def remembered(paths: list[Path], purpose: str, work_out: Callable[[], str]) -> str:
+    """A fact about these files, worked out again only if their sizes or dates have changed."""
+    names = [purpose.encode(errors="replace"), *(bytes(path.absolute()) for path in paths)]
+    key = hashlib.sha256(b"\0".join(names)).hexdigest()[:32]
     memo = home("XDG_CACHE_HOME", ".cache") / f"digests/v{FORMATS['digests']}/{key}"
     try:
         stats = [path.stat() for path in paths]
@@ -69,16 +70,24 @@ def hash_files(paths: list[Path]) -> str:
         if (known := read_json(memo)).get("state") == state:
             return str(known["digest"])
         settled = all(time.time_ns() - s.st_ctime_ns > _SETTLED for s in stats)
-        digest = hashlib.sha256()
-        for path in paths:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+        fact = work_out()
     except OSError as error:
         raise DisticlError(f"cannot read {error.filename}: {error.strerror}") from None
     if settled:
         with suppress(OSError):  # the memo only saves time
-            write_json(memo, {"state": state, "digest": digest.hexdigest()})
-    return digest.hexdigest()
+            write_json(memo, {"state": state, "digest": fact})
+    return fact
+
+
+def hash_files(paths: list[Path]) -> str:
+    def of_content() -> str:
+        digest = hashlib.sha256()
+        for path in paths:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    return remembered(paths, "content", of_content)
 
 
 @contextmanager
@@ -92,8 +101,13 @@ def whole(path: Path) -> Iterator[Path]:
         yield temporary
         temporary.chmod(mode)  # safetensors would hide the file from colleagues
         temporary.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -107,3 +121,11 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         return {}
+
+
+def read_pin(path: Path) -> tuple[str, int]:
+    """The revision and the megabytes that `download_model` stored."""
+    facts = read_json(path)
+    if not facts.keys() >= {"revision", "megabytes"}:
+        raise DisticlError(f"{path} is damaged; delete it and run again")
+    return str(facts["revision"]), int(facts["megabytes"])

@@ -63,7 +63,10 @@ def read_table(
 def write_arrays(path: Path, kind: str, arrays: Mapping[str, NDArray[Any]], **notes: Any) -> None:
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with whole(path) as temporary:
-        save_file(contiguous, temporary, metadata=_header(kind, notes))
+        try:
+            save_file(contiguous, temporary, metadata=_header(kind, notes))
+        except SafetensorError as error:
+            raise DisticlError(f"cannot write {path} ({first_line(error)})") from None
 
 
 def read_arrays(

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from dataclasses import asdict
 from html.parser import HTMLParser
 
@@ -11,8 +12,10 @@ from scipy import stats
 from disticl.icl.report.experiment import Experiment
 from disticl.icl.report.views import accuracy, cost, paired, paper
 from disticl.report import intervals
-from disticl.report.formats import Cell, Table, as_csv, as_latex, as_markdown, as_values
+from disticl.report.formats import WRITERS, Cell, Table, as_csv, as_latex, as_markdown, as_values
 from disticl.report.page import remove_outdated, render
+from disticl.report.section import Renderer, write_section
+from disticl.report.style import panels
 from disticl.settings.designs import Design
 
 RIGHT = {  # of ten queries, for each seed
@@ -151,3 +154,21 @@ def test_only_outdated_tables_are_removed(tmp_path):
         (folder / name).touch()
     remove_outdated(tmp_path, [folder / "main_cost.md"], ["cost"])
     assert {p.name for p in folder.iterdir()} == {"main_cost.md", "notes.md", "old_cost.xlsx"}
+
+
+def test_odd_characters_reach_no_file_raw_and_get_one_note(tmp_path, capsys, recwarn):
+    name = "a\x1b[2J \U00013000"  # no figure's font has hieroglyphs
+
+    def draw(_):
+        figure, (axes,) = panels(1)
+        axes.set_xticks([0], [name])
+        axes.set_title(name)
+        return figure
+
+    views = {"v": Renderer(lambda _: Table(name, [name], [[Cell(name)]], [name]), draw)}
+    outputs = [tmp_path / f"s_v{ending}" for ending in (*WRITERS, ".png")]
+    write_section(tmp_path / "s.json", {"title": name, "about": name}, views, None, outputs, "")
+    for path in [*outputs[:-1], tmp_path / "s.json"]:
+        assert "x1b" in path.read_text()
+        assert not {"\x1b", "u001b"} & {*re.findall("\x1b|u001b", path.read_text())}
+    assert (capsys.readouterr().err.count("Warning"), len(recwarn)) == (1, 0)

@@ -104,3 +104,21 @@ def test_shuffling_keeps_the_examples_and_an_unmatched_answer_is_wrong():
     assert all("A\nIs order." in prompt and "D\nIs late." in prompt for prompt in llm.prompts)
     judged = judge(answers.probabilities)
     assert (set(judged["prediction"]), judged["unmatched"].sum()) == ({-1}, 300)
+
+
+@pytest.mark.parametrize(
+    ("texts", "weight", "decider"),
+    [
+        (["a", "b"], 0, "llm"),
+        (["a", "b"], 0.5, "both"),
+        (["a", "b"], 1, "vote"),
+        (["a", None], 0, "both"),
+        ([None, None], 0, "vote"),
+        ([], 0.5, "llm"),
+    ],
+)
+def test_an_answer_says_what_decided_it(tiny_model, texts, weight, decider):
+    predictor = Predictor(HuggingFaceLLM(tiny_model("gpt2")), WORDING, vote_weight=weight)
+    answers = predictor.predict([question(texts)])
+    assert (answers.decided_by, answers.used.tolist()) == ([decider], [len(texts)])
+    assert Predictor(None, WORDING).predict([question([])]).decided_by == ["none"]

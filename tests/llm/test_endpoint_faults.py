@@ -15,8 +15,11 @@ import numpy as np
 import pytest
 
 from disticl.errors import DisticlError
+from disticl.icl.inference import Questions, answer_pool
+from disticl.icl.predictor import Predictor, Question
 from disticl.llm.base import generate, open_llm
 from disticl.llm.openai import api
+from disticl.llm.prompts import Prompt
 from disticl.settings.llms import LLM
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -240,3 +243,37 @@ def test_without_log_probabilities_the_text_is_matched(server, alternatives, req
 def test_a_chat_models_repeat_of_the_last_line_is_dropped(server):
     llm = server.llm(send({"choices": [{"message": {"content": "Command: ls\nIt"}}]}), chat=True)
     assert generate(llm, ["List the files\nCommand: "], 5, None) == ["ls"]
+
+
+def next_tokens(shares):
+    listed = {token: np.log(share) for token, share in shares.items()}
+    return answer(next(iter(shares)), logprobs={"top_logprobs": [listed]})
+
+
+def test_a_digit_after_a_bare_space_is_the_models_own_choice(server):
+    first = next_tokens({" ": 0.8, " none": 0.1, "1": 0.01})
+    llm = server.llm(first, next_tokens({"2": 0.75, "1": 0.25}))
+    ((_, scores),) = llm.stream(["a\nStars: "], ["1", "2", "none"], "likelihood")
+    np.testing.assert_allclose(np.exp(scores), [0.2, 0.6, 0.1])
+    assert [seen.body["prompt"] for seen in server.seen] == ["a\nStars:", "a\nStars: "]
+    llm = server.llm(first, first, answer(" 2"))  # a server that trims the prompt
+    ((_, scores),) = llm.stream(["a\nStars: "], ["1", "2"], "likelihood")
+    assert np.exp(scores).tolist() == [0, 1]
+
+
+def test_without_a_usable_reply_the_vote_is_named_and_a_study_fails(server, tmp_path):
+    question = Question("a", np.array(["b"], object), np.array([1]), np.array([0.5], np.float32))
+    prompt, null = Prompt(labels=("no", "yes")), send({"choices": [{"message": {"content": None}}]})
+    live = Predictor(server.llm(null, chat=True), prompt, vote_if_unmatched=True).predict(
+        [question]
+    )
+    assert (live.decided_by, live.used.tolist(), live.unmatched) == (["vote"], [1], True)
+
+    questions = Questions.__new__(Questions)
+    vars(questions).update(items=[question], classes=prompt.labels, generation=False)
+    vars(questions).update(keys={}, labels=np.array([1]))
+    study = {"run": {"prompt": prompt.model_dump()}}, [questions], tmp_path
+    with pytest.raises(DisticlError, match="none of its 1 replies was usable"):
+        answer_pool(server.llm(null, chat=True), *study)
+    mended = server.llm(send({"choices": [{"message": {"content": "yes"}}]}), chat=True)
+    assert answer_pool(mended, *study)["run"].columns["prediction"].tolist() == [1]

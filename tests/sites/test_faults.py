@@ -1,13 +1,18 @@
 """Sites that misbehave, played by a relay on loopback in front of a real one."""
 
+import contextlib
 import json
+import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
+import uvicorn
 
 from disticl import DisticlError
+from disticl.live import serving
 
 
 @pytest.fixture
@@ -60,7 +65,8 @@ def relay(urls):
 def test_nonsense_is_named_and_not_quoted(connect, relay, urls, changes):
     bad = relay(lambda path, reply: reply | changes if path == "/examples" else reply)
     answer = connect([bad, urls[1]]).ask("My parcel is late", k=4, method="uniform")
-    assert (answer.unreachable, answer.examples_sent) == ([bad], {bad: 0, urls[1]: 2})
+    assert (answer.unreachable, answer.examples_sent) == ([bad], {bad: 0, urls[1]: 2 + 4})
+    assert answer.examples_used == len(answer.examples) == 4
     assert "confidential" not in repr(answer)
 
 
@@ -137,3 +143,71 @@ def test_a_lost_reply_is_billed_once_and_both_ledgers_say_so(connect, relay, url
 def test_another_protocol_or_encoder_is_refused(connect, relay, urls, changes, message):
     with pytest.raises(DisticlError, match=message):
         connect([relay(lambda _, reply: reply | changes), urls[1]]).ask("Hello")
+
+
+@pytest.mark.parametrize("method", ["two_phase", "moments", "uniform"])
+def test_the_others_fill_in_for_a_site_that_drops_out(
+    connect, relay, urls, queries, capsys, method
+):
+    dying = relay(lambda path, reply: None if path == "/examples" else reply)
+    federation = connect([dying, urls[1]])
+    before = federation.ledgers()[urls[1]]["site"]["examples"]
+    answers = list(federation.ask_many(queries, method=method))
+    assert {(answer.examples_used, answer.decided_by) for answer in answers} == {(8, "vote")}
+    billed = federation.ledgers()[urls[1]]["site"]["examples"] - before
+    assert sum(answer.examples_sent[urls[1]] for answer in answers) == billed
+    assert capsys.readouterr().err.count("Warning") == 1
+
+
+def test_a_site_that_restarts_with_a_renamed_label_is_greeted_again(connect, relay):
+    renamed = []
+
+    def rename(_, reply):
+        return (
+            json.loads(json.dumps(reply).replace('"billing"', '"invoices"')) if renamed else reply
+        )
+
+    federation = connect([relay(rename)])
+    assert federation.ask("I was charged twice").label == "billing"
+    renamed.append(True)
+    answer = federation.ask("I was charged twice")
+    assert (answer.label, answer.unreachable) == ("invoices", [])
+    assert "billing" not in answer.probabilities
+
+
+@pytest.mark.parametrize("method", ["moments", "two_phase", "uniform", "random", "infinite"])
+@pytest.mark.parametrize("cap", [{}, {"prices": [1, 2], "spending_cap": 9}])
+def test_a_huge_k_asks_for_all_there_is(connect, files, urls, method, cap):
+    answer = connect([urls[0], files[1]]).ask("Hello", k=10**9, method=method, **cap)
+    assert 0 < answer.spent <= 9 if cap else answer.examples_used == 32 + 70
+
+
+STALLS = [
+    b"",
+    b"POST /examples HT",
+    b"POST /ledger HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{",
+]
+
+
+def test_stalled_and_idle_connections_are_closed(monkeypatch):
+    async def reads_all(scope, receive, send):
+        while scope["type"] == "http" and (await receive()).get("more_body"):
+            pass
+
+    monkeypatch.setattr(serving, "_PATIENCE", 0.2)
+    servers, run = [], uvicorn.Server.run
+    monkeypatch.setattr(uvicorn.Server, "run", lambda *a: servers.append(a[0]) or run(*a))
+    listener = serving.Listener("127.0.0.1", 0, None, None)
+    thread = threading.Thread(target=listener.serve, args=[reads_all, "Serving"], daemon=True)
+    thread.start()
+    while not servers:
+        time.sleep(0.01)
+    try:
+        for sent in STALLS:
+            with socket.create_connection(("127.0.0.1", httpx.URL(listener.url).port), 30) as line:
+                line.sendall(sent)
+                with contextlib.suppress(ConnectionResetError):
+                    assert line.recv(1) == b""
+    finally:
+        servers[0].should_exit = True
+        thread.join()

@@ -3,6 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import trustme
 from typer.testing import CliRunner
@@ -259,3 +260,15 @@ def test_order_and_scoring_reach_the_llm(connect, files, monkeypatch):
     assert scoring == "perplexity"
     with pytest.raises(DisticlError, match="order: input should be"):
         connect(files, order="first")
+
+
+def test_the_commands_read_files_without_a_header(files, tmp_path):
+    bare = tmp_path / "bare.csv"
+    pd.read_csv(files[0])[["label", "text"]].to_csv(bare, header=False, index=False)
+    options = ["--no-header", "--text-column", "2", "--json", "--k", "1"]
+    for clients in (["--client", files[0]], ["--client", bare, "--label-column", "1"]):
+        result = CliRunner().invoke(
+            app, list(map(str, ["ask", "--file", bare, *options, *clients]))
+        )
+        answers = [*map(json.loads, result.stdout.splitlines())]
+        assert [answer["label"] for answer in answers] == pd.read_csv(files[0])["label"].tolist()

@@ -122,3 +122,11 @@ def test_a_failure_shows_its_cause_and_its_log(finished):
     assert "cannot read" in (finished.path / log.removeprefix("Log: ")).read_text()
     assert "1 failed, 4 left" in (status := finished.status(study))
     assert log in status
+
+
+def test_a_damaged_record_of_a_model_is_named(finished):
+    (damaged,) = finished.path.glob("results/store/download_model/llm-*")
+    damaged.write_text("{")
+    output = finished.run(STUDY).stdout
+    assert output.startswith(f"Error: results/store/download_model/{damaged.name} is damaged")
+    assert output.count("\n") == 1

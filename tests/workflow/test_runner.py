@@ -18,7 +18,6 @@ from disticl.runner.status import describe
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DISTICL_EXPERIMENTS", "")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -55,6 +54,16 @@ def test_a_target_pools_only_its_own_runs(make_plan):
     assert (pools(None), pools(["more"])) == ([9], [2, 7])
 
 
+def test_a_clusters_job_keeps_its_runs_pools_whatever_the_store_holds_by_then(make_plan):
+    main, job = make_plan(), make_plan()
+    alone = Path(next(path for path, own in main.planned.items() if own.rule == "infer"))
+    alone.parent.mkdir(parents=True)
+    alone.touch()
+    job.assigned = {path: own.name for path, own in main.substitutes.items()}
+    alone.unlink()  # as Snakemake does before it runs a job again
+    assert job.paths("infer") == main.paths("infer") != make_plan().paths("infer")
+
+
 def test_the_time_left_follows_a_rules_own_pace():
     now = time.time()
     jobs = [{"rule": "infer", "log": f"{n}.log", "tokens": 0, "model": ""} for n in range(3)]
@@ -69,12 +78,14 @@ def test_status_tells_a_running_job_from_one_that_was_killed(make_plan):
     plan = make_plan()
     log = f"results/store/logs/load/{Path(plan.paths('load')[0]).stem}.log"
     job = {"rule": "load", "log": log, "tokens": 0, "model": ""}
-    records.begin_run(plan.folder, [job], wanted=None)
+    records.begin_run(plan.folder, [job], pools="none")
     records.JobRecord(Path(log), 1)
     assert "0 done, 1 running, 0 failed" in describe(plan)
     run = records.run_path(plan.folder)
     files.write_json(run, files.read_json(run) | {"born": 0})  # its process is gone
     assert "0 done, 0 running, 0 failed" in describe(plan)
+    records.end_run(plan.folder)  # the job alone was killed, and Snakemake saw it
+    assert "load failed: it ended without saying why" in describe(plan)
 
 
 def test_an_unchanged_file_is_not_hashed_again(monkeypatch):

@@ -9,7 +9,6 @@ from disticl.runner.pipelines import LIBRARY, STAGES, VIEWS
 from disticl.runner.rules import Rules
 
 # Jobs inherit these. Libraries then report on long work only, and not ten times a second.
-os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 os.environ.setdefault("TQDM_DELAY", "5")
 os.environ.setdefault("TQDM_MININTERVAL", "20")
 os.environ.update(DISTICL_LIBRARY=str(LIBRARY))

@@ -16,6 +16,8 @@ rule load:
         label_column=setting("label_column"),
         client_column=setting("client_column"),
         target_column=setting("target_column"),
+        encoding=setting("encoding", optional=True),
+        header=setting("header", optional=True),
         n_classes=setting("n_classes"),
         words=setting("words"),
         test_share=setting("test_share"),

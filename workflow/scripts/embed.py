@@ -16,8 +16,13 @@ def main(
 ) -> None:
     data = Dataset.load(dataset)
     embedder = Encoder(encoder, normalize, pinned_revision(model), offline=True)
+
+    def place(row: int) -> str:
+        kind, number = ("training", row) if row < data.n_train else ("test", row - data.n_train)
+        return f"{kind} row {number + 1} of {dataset.stem.rpartition('-')[0]}"
+
     with portion():
-        vectors = embedder.embed(data.texts.tolist(), Path(cache_dir))
+        vectors = embedder.embed(data.texts.tolist(), Path(cache_dir), place)
     splits = {"train": vectors[: data.n_train], "test": vectors[data.n_train :]}
     write_arrays(out, "vectors", splits, model=f"{encoder}@{embedder.revision}")
 

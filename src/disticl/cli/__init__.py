@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from disticl.cli import files, server, site, studies
-from disticl.errors import DisticlError, printable
+from disticl.errors import DisticlError, machine_errors, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -28,7 +28,6 @@ def main(
     ] = False,
 ) -> None:
     """In-context learning when labelled examples sit with many clients and cannot be pooled."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TQDM_DELAY", "5")
 
 
@@ -36,7 +35,11 @@ def _add(command: Callable[..., None], **settings: Any) -> None:
     @wraps(command)
     def with_one_line_errors(**arguments: Any) -> None:
         try:
-            command(**arguments)
+            with machine_errors():
+                command(**arguments)
+        except KeyboardInterrupt:
+            typer.echo("Stopped.", err=True)
+            raise typer.Exit(130) from None
         except DisticlError as error:
             typer.echo(f"Error: {printable(str(error))}", err=True)
             raise typer.Exit(1) from None

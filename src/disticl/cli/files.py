@@ -11,6 +11,8 @@ from disticl.settings.names import NO_LLM
 TextColumn = Annotated[str | None, Option(help="The column of texts, if it is not found.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.")]
 ClientColumn = Annotated[str | None, Option(help="In one file for all sites: the column of sites.")]
+Encoding = Annotated[str | None, Option(help="Of text files, such as cp1251; by default guessed.")]
+NoHeader = Annotated[bool, Option("--no-header", help="There is no header; columns count from 1.")]
 
 
 def warn(note: str) -> None:
@@ -28,11 +30,15 @@ def init(
     llm: Annotated[str, Option(help="A causal model; with none the examples vote.")] = NO_LLM,
     out: Annotated[Path, Option(help="Where to write the study.")] = Path("study.yaml"),
     force: Annotated[bool, Option("--force", help="Overwrite it if it exists.")] = False,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Write a study that shows what sharing examples buys your sites."""
+    from disticl.data.columns import Dialect
     from disticl.icl.proposal import write_study
 
-    proposal = write_study(out, files, test, text_column, label_column, client_column, llm, force)
+    columns, dialect = (text_column, label_column, client_column), Dialect(encoding, not no_header)
+    proposal = write_study(out, files, test, *columns, llm, force, dialect)
     for note in proposal.notes:
         warn(note)
     for line in proposal.summary:
@@ -45,11 +51,16 @@ def inspect(
     label_column: LabelColumn = None,
     client_column: ClientColumn = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Show how a file is read: its columns, labels and skipped rows."""
     import json
 
+    from disticl.data.columns import Dialect
     from disticl.data.inspection import describe, inspect_file
 
-    facts = inspect_file(file, text_column, label_column, client_column)
+    facts = inspect_file(
+        file, text_column, label_column, client_column, Dialect(encoding, not no_header)
+    )
     echo(json.dumps(facts) if as_json else describe(facts))

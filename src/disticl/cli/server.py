@@ -3,12 +3,12 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
 import disticl
-from disticl.cli.files import TextColumn, warn
+from disticl.cli.files import Encoding, NoHeader, TextColumn, warn
 from disticl.cli.site import EncoderName
 from disticl.errors import DisticlError, printable
 from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
@@ -24,7 +24,18 @@ CaFile = Annotated[Path | None, Option(help="PEM certificates to trust for HTTPS
 LedgerPath = Annotated[
     Path | None, Option("--ledger", help="By default ~/.local/state/disticl/ledger.sqlite.")
 ]
+ClientLabels = Annotated[
+    str | None,
+    Option(help="In the clients' files. With it, the other options on files describe those too."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+
+_DECIDERS = {
+    "llm": "the LLM",
+    "vote": "the vote",
+    "both": "the LLM and the vote",
+    "none": "nothing",
+}
 
 
 def ask(
@@ -66,13 +77,14 @@ def ask(
     as_json: AsJson = False,
     order: Annotated[Order, Option(help="Of the examples in the prompt.")] = "nearest_last",
     scoring: Annotated[Scoring, Option(help="How the LLM ranks the labels.")] = "likelihood",
+    label_column: ClientLabels = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Answer a text, or a file of them, from the sites' examples."""
-    from disticl.data.files import read_queries
-
     if (text is None) == (file is None):
         raise DisticlError("give either a text or --file")
-    texts = read_queries(file, text_column, warn=warn) if file else [str(text)]
+    texts, reading = _read(file, text_column, label_column, encoding, no_header)
     served = {"endpoint": endpoint, "api_key_env": api_key_env, "chat": chat}
     if any(served.values()) and not llm:
         raise DisticlError("--endpoint, --api-key-env and --chat need --llm")
@@ -90,9 +102,10 @@ def ask(
         timeout=timeout,
         ca_file=ca_file,
         ledger=ledger,
+        **reading,
     ) as federation:
         for answer in federation.ask_many(
-            texts,
+            texts if file else [str(text)],
             k=k,
             method=method,
             allocator=allocator,
@@ -105,11 +118,35 @@ def ask(
             echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
 
 
+def _read(
+    file: Path | None,
+    text_column: str | None,
+    label_column: str | None,
+    encoding: str | None,
+    no_header: bool,
+) -> tuple[list[str], dict[str, Any]]:
+    """The queries in `file`, and the options for the clients' files.
+
+    The options describe `file`. They describe the clients' files if it is absent or if a label
+    column is named, which only those have.
+    """
+    from disticl.data.columns import Dialect
+    from disticl.data.files import read_queries
+
+    dialect, texts = Dialect(encoding, not no_header), []
+    if file:
+        listed = bool(label_column) and file.suffix.lower() == ".txt"
+        texts = read_queries(file, None if listed else text_column, warn, dialect)
+    columns = {"text_column": text_column, "label_column": label_column}
+    return texts, columns | vars(dialect) if label_column or not file else {}
+
+
 def _describe(answer: "Answer") -> str:
     odds = sorted(answer.probabilities.items(), key=lambda item: -item[1])[:10]
     lines = [
         f"Text: {printable(answer.text)}",
         f"Answer: {printable(answer.label)}",
+        f"Decided by: {_DECIDERS[answer.decided_by]}, from {answer.examples_used} examples",
         "Probabilities: " + ", ".join(f"{printable(label)} {p:.2f}" for label, p in odds),
     ]
     for client, count in answer.examples_sent.items():
@@ -141,13 +178,14 @@ def fit(
     timeout: Timeout = 10,
     ca_file: CaFile = None,
     ledger: LedgerPath = None,
+    label_column: ClientLabels = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Train an allocator against the sites, which send distances only."""
-    from disticl.data.files import read_queries
-
-    texts = read_queries(file, text_column, warn=warn)
+    texts, reading = _read(file, text_column, label_column, encoding, no_header)
     with disticl.Federation(
-        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
+        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger, **reading
     ) as federation:
         distances = federation.fit(
             texts, out, k=k, method=method, delta=delta, quant_ratio=quant_ratio, seed=seed
@@ -162,10 +200,15 @@ def ledger(
     ca_file: CaFile = None,
     ledger: LedgerPath = None,
     as_json: AsJson = False,
+    text_column: TextColumn = None,
+    label_column: ClientLabels = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Compare the server's ledger with each site's. Fails unless they all agree."""
+    _, reading = _read(None, text_column, label_column, encoding, no_header)
     with disticl.Federation(
-        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger
+        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger, **reading
     ) as federation:
         ledgers = federation.ledgers()
     if not ledgers:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from disticl.cli.files import LabelColumn, TextColumn
+from disticl.cli.files import Encoding, LabelColumn, NoHeader, TextColumn
 from disticl.settings.names import DEFAULT_ENCODER, MIN_GROUP
 
 _MOST = 2**62
@@ -40,8 +40,11 @@ def serve(
     encoder: EncoderName = DEFAULT_ENCODER,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
 ) -> None:
     """Run one site. It needs no LLM, and takes its token from DISTICL_TOKEN."""
+    from disticl.data.columns import Dialect
     from disticl.errors import DisticlError
     from disticl.live.app import create_app
     from disticl.live.ledger import LedgerFile
@@ -59,7 +62,14 @@ def serve(
     per_query = min(max_examples, _MOST), min(max_distances, _MOST)
     limits = Limits(*per_query, max_request_bytes, min(min_group, _MOST))
     site = Site(
-        file, Encoder.nearest_copy(encoder), folder, share, limits, text_column, label_column
+        file,
+        Encoder.nearest_copy(encoder),
+        folder,
+        share,
+        limits,
+        text_column,
+        label_column,
+        Dialect(encoding, not no_header),
     )
     quota = Bill(
         examples=_MOST if example_quota is None else example_quota,

@@ -8,6 +8,8 @@ import numpy as np
 from disticl.arrays import Doubles, Ints
 from disticl.errors import DisticlError
 
+_MOST_FREE = 10_000  # examples for one query from a client without a price, under a cap
+
 
 @dataclass(frozen=True)
 class Tariff:
@@ -58,7 +60,9 @@ class Tariff:
         over = self.cost(budgets) > self.cap
         if not over.any():
             return budgets
-        asked, steps = budgets[over][..., None], np.arange(budgets.max())
+        affordable = self.cap / self.prices[self.prices > 0].min() + 1
+        most = affordable if self.prices.all() else max(affordable, _MOST_FREE)
+        asked, steps = budgets[over][..., None], np.arange(int(min(budgets.max(), most)))
         turns = np.where(steps < asked, (steps + 0.5) / np.maximum(asked, 1), np.inf)
         trimmed = budgets.copy()
         trimmed[over] = self.buy_in_turn(turns, turns[0].size)

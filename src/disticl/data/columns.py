@@ -33,14 +33,25 @@ class Columns:
     header: list[str]
     positions: dict[str, int]
     notes: list[str]
+    numbered: bool = False  # the header is not the file's own
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a file cannot say of itself. Without an `encoding`, that is guessed."""
+
+    encoding: str | None = None
+    header: bool = True
 
 
 class Wanted:
     """The roles to read, each with its column's name, or None for any usual name."""
 
-    def __init__(self, fixed: bool = False, /, **roles: str | None) -> None:
+    def __init__(
+        self, fixed: bool = False, dialect: Dialect | None = None, /, **roles: str | None
+    ) -> None:
         """`fixed` names are none of the user's choosing, so no setting can change them."""
-        self._given, self._fixed = roles, fixed
+        self._given, self._fixed, self.dialect = roles, fixed, dialect or Dialect()
         self._keys = {r: (column_key(name),) if name else USUAL[r] for r, name in roles.items()}
 
     def roles_in(self, cells: Sequence[object]) -> int:
@@ -61,11 +72,37 @@ class Wanted:
                 return after if title else number
         return max(range(len(rows)), key=lambda n: (self.roles_in(rows[n]), min(widths[n], 2)))
 
-    def find(self, cells: Sequence[object], where: str) -> Columns:
+    def numbered(self, width: int, where: str) -> Columns:
+        """For a file without a header, whose columns count from 1."""
+        header, positions = [str(n + 1) for n in range(width)], {}
+        for role, given in self._given.items():
+            number = (given or "").strip() or "1" * (width == len(self._given) == 1)
+            if number not in header:
+                raise DisticlError(
+                    f"{where}: without a header, set --{role}-column or the task's "
+                    f"`{role}_column` to a number from 1 to {width}"
+                )
+            positions[role] = header.index(number)
+        return _distinct(Columns(header, positions, [], numbered=True), where)
+
+    def find(
+        self, cells: Sequence[object], where: str, below: Sequence[Sequence[object]] = ()
+    ) -> Columns:
+        """`below` are the first rows under the header, which show if it is rather one of them."""
+        if not self.dialect.header:
+            return self.numbered(len(cells), where)
         header = ["" if cell is None else str(cell).strip() for cell in cells]
         keys = [column_key(name) for name in header]
         taken = {column_key(name) for name in self._given.values() if name}
         positions, notes = {}, []
+        if not self._fixed and _is_a_row(keys, below):
+            doubt = (
+                f"{where}: there seems to be no header; if so, use --no-header or the task's "
+                "`header: false`, and give the columns by their numbers, from 1"
+            )
+            if not self.is_header(cells):
+                raise DisticlError(doubt)
+            notes.append(doubt)
         for role, given in self._given.items():
             option = f"--{role}-column or the task's `{role}_column`"
             found = [key for key in self._keys[role] if key in keys and (given or key not in taken)]
@@ -75,6 +112,7 @@ class Wanted:
                 remedy = "rename" if self._fixed else f"set {option} to"
                 raise DisticlError(
                     f"{where}: no header with a column {what}; {remedy} one of: {listed}"
+                    + " (or, if these are no names, use --no-header)" * (not self._fixed)
                 )
             names = [repr(header[keys.index(key)]) for key in found]
             if len(found) > 1 and found[0] not in _PREFERRED:
@@ -87,9 +125,26 @@ class Wanted:
                 others = " or ".join(names[1:])
                 notes.append(f"{where}: took the {role}s from {names[0]}, not {others} ({option})")
             positions[role] = keys.index(found[0])
-        if len(set(positions.values())) < len(positions):
-            raise DisticlError(f"{where}: {' and '.join(positions)} need a column each")
-        return Columns(header, positions, notes)
+        return _distinct(Columns(header, positions, notes), where)
+
+
+def _distinct(columns: Columns, where: str) -> Columns:
+    if len(set(columns.positions.values())) < len(columns.positions):
+        raise DisticlError(f"{where}: {' and '.join(columns.positions)} need a column each")
+    return columns
+
+
+def _is_a_row(keys: list[str], below: Sequence[Sequence[object]]) -> bool:
+    """No cell is a usual name, and one recurs in its column as a label would, or is a sentence."""
+    if any(key in names for names in USUAL.values() for key in keys):
+        return False
+    if keys == [str(n) for n in range(len(keys))]:  # as pandas names columns
+        return False
+    others = [[column_key("" if cell is None else cell) for cell in row] for row in below]
+    recurs = any(
+        a and a == b for row in others if row != keys for a, b in zip(keys, row, strict=False)
+    )
+    return recurs or any(len(key.split()) > 2 and key.endswith((".", "!")) for key in keys)
 
 
 Row = tuple[int, Sequence[object]]  # its number in the file, and a cell for each wanted role
@@ -103,6 +158,7 @@ class RawTable:
     unit: str  # what a row's number counts: "line" or "row"
     columns: Columns
     rows: Iterable[Row] = field(default=())
+    notes: Sequence[str] = ()
 
 
 def pick(cells: Sequence[object], columns: Columns) -> list[object]:

@@ -35,6 +35,10 @@ class Dataset:
         """What queries and proxy sets are balanced by."""
         return np.zeros_like(self.test_labels) if self.generation else self.test_labels
 
+    def has_rows_of(self, other: Self) -> bool:
+        pairs = (self.texts, other.texts), (self.labels, other.labels)
+        return self.classes == other.classes and all(np.array_equal(*pair) for pair in pairs)
+
     def save(self, path: Path) -> None:
         columns = {"text": self.texts, "label": self.labels}
         notes: dict[str, Any] = {"n_train": self.n_train, "classes": self.classes}

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disticl.data import limits
-from disticl.data.columns import RawTable, Wanted, column_key
+from disticl.data.columns import Dialect, RawTable, Wanted, column_key
 from disticl.data.formats import delimited, records
-from disticl.data.formats.decoding import read_lines
-from disticl.data.labels import label_key, spell
+from disticl.data.formats.decoding import read_list
+from disticl.data.labels import label_key, lists_among, spell, without_decimal_comma
 from disticl.data.sources import check_file_type
 from disticl.errors import DisticlError
 
@@ -34,7 +34,7 @@ class LabelledFile:
     @property
     def notes(self) -> list[str]:
         """Lines to show to the file's owner. They hold no text from its rows."""
-        return self.table.columns.notes + [
+        return [*self.table.notes, *self.table.columns.notes] + [
             f"{self.name}: skipped {count(len(numbers), 'row')} where {cause} "
             f"({self.cite(numbers)})"
             for cause, numbers in self.skipped.items()
@@ -55,32 +55,42 @@ def read_examples(
     label_column: str | None = None,
     client_column: str | None = None,
     target_column: str | None = None,
+    dialect: Dialect | None = None,
 ) -> LabelledFile:
     """Columns that are not named are found by their usual names."""
     return read_columns(
-        path, example_columns(text_column, label_column, client_column, target_column)
+        path, example_columns(text_column, label_column, client_column, target_column, dialect)
     )
 
 
 def example_columns(
-    text: str | None, label: str | None, client: str | None, target: str | None
+    text: str | None,
+    label: str | None,
+    client: str | None,
+    target: str | None,
+    dialect: Dialect | None = None,
 ) -> Wanted:
     """A target takes the label's place, and is kept exactly as it is written."""
     roles = {"target": target} if target else {"label": label}
-    return Wanted(text=text, **roles, **({"client": client} if client else {}))
+    return Wanted(False, dialect, text=text, **roles, **({"client": client} if client else {}))
 
 
 def read_queries(
-    path: Path, text_column: str | None = None, warn: Callable[[str], None] = lambda _: None
+    path: Path,
+    text_column: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+    dialect: Dialect | None = None,
 ) -> list[str]:
     """The texts of a table, which needs no labels, or the lines of a `.txt` file."""
     if path.suffix.lower() != ".txt" or text_column:
-        file = read_columns(path, Wanted(text=text_column))
-        for note in file.notes:
-            warn(note)
-        return file.texts
-    with _opening(path):
-        return [line.strip() for line in read_lines(path)[0] if line.strip()]
+        file = read_columns(path, Wanted(False, dialect, text=text_column))
+        texts, notes = file.texts, file.notes
+    else:
+        with _opening(path):
+            texts, notes = read_list(path, dialect.encoding if dialect else None)
+    for note in notes:
+        warn(note)
+    return texts
 
 
 @contextmanager
@@ -94,6 +104,10 @@ def _opening(path: Path) -> Iterator[None]:
         raise DisticlError(f"file not found: {path}") from None
     except OSError as error:
         raise DisticlError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise DisticlError(
+            f"{path}: too large for the memory at hand; use a sample of its rows"
+        ) from None
 
 
 def read_columns(path: Path, wanted: Wanted) -> LabelledFile:
@@ -157,7 +171,7 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         if not all(row.values()):
             empty = next(role for role, value in row.items() if not value)
             skipped[f"the {empty} is empty"].append(number)
-        elif len(roles) > 1 and _repeats(list(row.values()), titles):
+        elif len(roles) > 1 and not table.columns.numbered and _repeats(list(row.values()), titles):
             skipped["the header is repeated"].append(number)
         else:
             numbers.append(number)
@@ -166,9 +180,22 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
     if skipped and not numbers:
         cause, rows = next(iter(skipped.items()))
         raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
-    found = RawTable(table.form, table.unit, table.columns)
-    labels = kept["target" if "target" in roles else "label"]
-    return LabelledFile(name, found, kept["text"], labels, kept["client"], numbers, dict(skipped))
+    notes, labels = list(table.notes), kept["target" if "target" in roles else "label"]
+    if "label" in roles and (lists := lists_among(dict.fromkeys(labels))):
+        notes.append(
+            f"{name}: some labels, such as {lists[0]!r}, seem to list several others; each counts "
+            "as a class of its own, so give every row one label"
+        )
+    elif "label" in roles:
+        labels = _as_numbers(labels)
+    found = RawTable(table.form, table.unit, table.columns, notes=notes)
+    clients = _as_numbers(kept["client"])
+    return LabelledFile(name, found, kept["text"], labels, clients, numbers, dict(skipped))
+
+
+def _as_numbers(names: list[str]) -> list[str]:
+    spelled = {name: without_decimal_comma(name) for name in set(names)}
+    return [spelled[name] for name in names]
 
 
 def _repeats(cells: list[str], titles: list[str]) -> bool:
@@ -176,6 +203,10 @@ def _repeats(cells: list[str], titles: list[str]) -> bool:
 
 
 def _as_text(cell: object, role: str, where: str) -> str:
+    if isinstance(cell, list) and role == "label":  # as annotation tools export them
+        if len(cell) > 1:
+            raise DisticlError(f"{where}: the row has several labels; give every row one label")
+        cell = cell[0] if cell else None
     if isinstance(cell, list | dict | bytes):
         raise DisticlError(f"{where}: the {role} is neither a text nor a number")
     if cell is None or cell != cell:

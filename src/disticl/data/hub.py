@@ -1,19 +1,19 @@
 """Find models and data sets on the Hugging Face hub or in a folder, and say why that fails."""
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
 from disticl.errors import DisticlError, first_line
-from disticl.files import hash_files, visible_files
+from disticl.files import hash_files, read_pin, visible_files
 
 _NEEDED = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
+_LFS = b"version https://git-lfs"
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*", "consolidated*"]
 
 
@@ -36,25 +36,41 @@ def model_errors(name: str) -> Iterator[None]:
             f"model {name!r} is gated: accept its terms on huggingface.co and run `hf auth login`"
         ) from None
     except (OSError, ValueError) as error:
-        raise DisticlError(
-            f"cannot load model {name!r} ({first_line(error)}); check the name and the network, "
-            "or name a folder that holds the model"
-        ) from None
+        remedy = (
+            "check that the folder holds a whole model"
+            if Path(name).is_dir()
+            else "check the name and the network, or name a folder that holds the model"
+        )
+        raise DisticlError(f"cannot load model {name!r} ({first_line(error)}); {remedy}") from None
 
 
 def model_config(name: str, revision: str | None = None, offline: bool = False) -> Path:
-    """The model's config.json. Fetching it shows cheaply whether the model can be had."""
-    with model_errors(name):
+    """The file that says what the model is. Fetching it shows cheaply whether it can be had."""
+
+    def find(file: str) -> Path:
         if Path(name).is_dir():
-            return (Path(name) / "config.json").absolute().resolve(strict=True)
-        return Path(
-            hf_hub_download(name, "config.json", revision=revision, local_files_only=offline)
-        )
+            return (Path(name) / file).absolute().resolve(strict=True)
+        return Path(hf_hub_download(name, file, revision=revision, local_files_only=offline))
+
+    with model_errors(name):
+        try:
+            return find("config.json")
+        except (FileNotFoundError, EntryNotFoundError):
+            with suppress(OSError, EntryNotFoundError):
+                find("adapter_config.json")
+                raise DisticlError(
+                    f"model {name!r} is an adapter, such as LoRA; merge it into its base model "
+                    "with peft's merge_and_unload, and save that with its tokenizer"
+                ) from None
+            with suppress(OSError, EntryNotFoundError):
+                return find("modules.json")  # a static embedding has no other
+            raise
 
 
 def fetch_model(name: str, revision: str | None = None, offline: bool = False) -> ModelFiles:
     """Download what is missing of a model. With `offline`, only look in the hub's cache."""
     if Path(name).is_dir():
+        model_config(name)
         _require_weights(name, Path(name))
         return ModelFiles(Path(name), hash_files(visible_files(Path(name)))[:40])
     # The hub's cache keeps each file in a folder named after its commit.
@@ -71,8 +87,17 @@ def fetch_model(name: str, revision: str | None = None, offline: bool = False) -
 
 
 def _require_weights(name: str, folder: Path) -> None:
-    if not any(path.suffix in (".safetensors", ".bin") for path in visible_files(folder)):
+    weights = [path for path in visible_files(folder) if path.suffix in (".safetensors", ".bin")]
+    if not weights:
         raise DisticlError(f"model {name!r} has no weights in safetensors or PyTorch format")
+    # Only the format that will be loaded: a clone often fetches no other.
+    for path in [path for path in weights if path.suffix == ".safetensors"] or weights:
+        with model_errors(name), path.open("rb") as file:
+            if file.read(len(_LFS)) == _LFS:
+                raise DisticlError(
+                    f"model {name!r}: {path.name} is a Git LFS pointer, not the weights; run "
+                    "`git lfs pull` in its folder"
+                )
 
 
 def fetch_dataset(name: str) -> Any:
@@ -99,4 +124,4 @@ def find_column(name: str, split: Any, *usual: str) -> str:
 
 
 def pinned_revision(path: Path) -> str:
-    return str(json.loads(path.read_text())["revision"])
+    return read_pin(path)[0]

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from disticl.data.columns import Dialect
 from disticl.data.files import read_examples
 from disticl.data.labels import class_names
 from disticl.errors import printable
@@ -14,8 +15,9 @@ def inspect_file(
     text_column: str | None = None,
     label_column: str | None = None,
     client_column: str | None = None,
+    dialect: Dialect | None = None,
 ) -> dict[str, Any]:
-    file = read_examples(path, text_column, label_column, client_column)
+    file = read_examples(path, text_column, label_column, client_column, dialect=dialect)
     header, positions = file.table.columns.header, file.table.columns.positions
     return {
         "file": file.name,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -15,8 +15,20 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u00ad"))
 def spell(value: object) -> str:
     """One spelling for `3`, `3.0` and ` 3 `; `007` and `NA` stay as they are."""
     words = unicodedata.normalize("NFC", str(value).translate(_INVISIBLE)).split()
-    # `1,000` and `1.000` may be a thousand, so exactly three zeros stay.
-    return re.sub(r"^(-?\d+)[.,](?!000$)0+$", r"\1", " ".join(words))
+    # `1.000` may be a thousand, so exactly three zeros stay.
+    return re.sub(r"^(-?\d+)\.(?!000$)0+$", r"\1", " ".join(words))
+
+
+def without_decimal_comma(label: str) -> str:
+    """`3,0` is how many spreadsheets write 3."""
+    return re.sub(r"^(-?\d+),(?!000$)0+$", r"\1", label)
+
+
+def lists_among(labels: Collection[str]) -> list[str]:
+    """Those that are made of other labels of the same file, such as `2,7` beside `2` and `7`."""
+    known = set(map(label_key, labels))
+    parts = {label: re.split(r" *[,;|] *", label_key(label).strip("[]")) for label in labels}
+    return [label for label, own in parts.items() if len(own) > 1 and known.issuperset(own)]
 
 
 def label_key(label: str) -> str:
@@ -45,6 +57,7 @@ def number_labels(
     numbers = {label_key(name): number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
         raise DisticlError("two of the task's `labels` differ only in case or spaces")
+    numbers = {without_decimal_comma(key): number for key, number in numbers.items()} | numbers
     positions = {str(number): number for number in range(len(names))}
     if sum(key in positions for key in keys) > sum(key in numbers for key in keys):
         numbers, choices = positions, list(positions)

@@ -12,6 +12,7 @@ import numpy as np
 
 from disticl.arrays import Doubles, Ints
 from disticl.data.dataset import Dataset
+from disticl.errors import DisticlError
 from disticl.icl.predictions import ROW, Predictions, judge
 from disticl.icl.predictor import Predictor, Question, mix, tune_mix
 from disticl.llm.base import LanguageModel
@@ -104,7 +105,17 @@ def answer_pool(
         notes = {"model": llm.identity, "precision": llm.precision, "usage": usage}
         answered |= {name: Predictions(t, notes) for name, t in zip(group, tables, strict=True)}
         done += size
+    if total and llm.usage and not any(map(_has_an_answer, answered.values())):
+        raise DisticlError(
+            f"{llm.identity}: none of its {total:,} replies was usable. A model that reasons first "
+            "spends its few tokens on that; turn reasoning off at the server, or check `chat`"
+        )
     return answered
+
+
+def _has_an_answer(run: Predictions) -> bool:
+    columns = run.columns
+    return any(columns["written"]) if "written" in columns else not columns["unmatched"].all()
 
 
 def _of_seed(

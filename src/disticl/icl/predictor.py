@@ -3,16 +3,17 @@
 import threading
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from disticl.arrays import Doubles, Floats, Ints, Texts
 from disticl.cache import Cache
 from disticl.llm.base import LanguageModel, generate
-from disticl.llm.prompts import Prompt, Shot, build_prompt, fit_examples
+from disticl.llm.prompts import Prompt, Shot, after_a_space, build_prompt, fit_examples
 from disticl.retrieval.vote import choose_weight, interpolate, vote
 from disticl.settings.names import Order, Scoring
 
@@ -41,7 +42,10 @@ class Question:
 class Answers:
     probabilities: Doubles  # [queries, classes]; all zero where an answer matched no label
     dropped: Ints  # examples that did not fit into each prompt
+    used: Ints  # examples in each prompt or vote
+    decided_by: list[str]  # "llm", "vote", "both" or "none"
     scored: int = 0  # prompts that were not in the cache
+    unmatched: bool = False  # whether any of the LLM's answers named no label
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,24 @@ class Predictor:
 
     def predict(self, questions: Sequence[Question]) -> Answers:
         classes = len(self.prompt.labels)
+        given = np.array([len(question.labels) for question in questions], np.int64)
         if self.llm is None:
-            return Answers(votes(questions, classes), np.zeros(len(questions), np.int64))
+            deciders = _deciders(np.zeros(len(given), bool), given > 0)
+            return Answers(votes(questions, classes), np.zeros_like(given), given, deciders)
         with self._lock:
-            answers = self._score(self.llm, [question.only(True) for question in questions])
-        odds = answers.probabilities
+            odds, dropped, scored = self._score(self.llm, [own.only(True) for own in questions])
+        matched = odds.any(axis=1)
         if self.vote_if_unmatched:
-            odds = np.where(odds.any(axis=1, keepdims=True), odds, votes(questions, classes))
+            odds = np.where(matched[:, None], odds, votes(questions, classes))
         # Examples without text cannot stand in a prompt. They vote, with their share of the weight.
         mute = [question.only(False) for question in questions]
-        pairs = zip(mute, questions, strict=True)
-        shares = np.reshape([len(m.labels) / max(1, len(q.labels)) for m, q in pairs], (-1, 1))
-        odds = mix(mix(odds, mute, shares), questions, self.vote_weight)
-        return replace(answers, probabilities=odds)
+        shares = np.array([len(own.labels) for own in mute]) / np.maximum(given, 1)
+        odds = mix(mix(odds, mute, shares[:, None]), questions, self.vote_weight)
+        all_vote = (self.vote_weight > 0) | (self.vote_if_unmatched & ~matched)
+        read = matched & (shares < 1) & (self.vote_weight < 1)
+        deciders = _deciders(read, (given > 0) & (all_vote | (shares > 0)))
+        used = np.where(all_vote, given, given - dropped)
+        return Answers(odds, dropped, used, deciders, scored, not matched.all())
 
     def write(self, questions: Sequence[Question], max_tokens: int) -> tuple[list[str], Ints]:
         """For a generation task: a line for each query, and the examples that were dropped."""
@@ -92,20 +101,24 @@ class Predictor:
         with self._lock:
             return generate(self.llm, prompts, max_tokens, self.cache_dir), dropped
 
-    def _score(self, llm: LanguageModel, questions: Sequence[Question]) -> Answers:
+    def _score(
+        self, llm: LanguageModel, questions: Sequence[Question]
+    ) -> tuple[Doubles, Ints, int]:
         labels, folder = self.prompt.labels, self.cache_dir and self.cache_dir / "scores"
         shown, dropped = self._arrange(questions, partial(llm.fits, labels=labels))
         prompts = self._prompts(shown, [question.query for question in questions])
         if self.calibrate:
             prompts += self._prompts(shown, [_CONTENT_FREE] * len(shown))
-        cache = Cache(folder, [llm.identity, self.scoring, labels])
+        # An endpoint's scores for such labels take two requests, unlike those that caches may hold.
+        spaced = ["after a space"] * (after_a_space(labels) and bool(llm.usage))
+        cache = Cache(folder, [llm.identity, self.scoring, labels, *spaced])
         stream = partial(llm.stream, labels=labels, rule=self.scoring)
         scores = np.reshape(cache.rows(prompts, stream, "scoring", "prompts"), (-1, len(labels)))
         odds = _normalised(np.exp(scores - np.nan_to_num(scores.max(axis=1, keepdims=True))))
         if self.calibrate:
             real, empty = np.split(odds, 2)
             odds = _normalised(real / np.maximum(empty, _LEAST))
-        return Answers(odds, dropped, cache.computed)
+        return odds, dropped, cache.computed
 
     def _prompts(self, shown: Sequence[Sequence[Shot]], queries: Sequence[str]) -> list[str]:
         return [build_prompt(self.prompt, *pair) for pair in zip(shown, queries, strict=True)]
@@ -125,6 +138,10 @@ class Predictor:
             shown.append(fit_examples(self.prompt, shots, distances, question.query, fits))
         dropped = [len(q.labels) - len(shots) for q, shots in zip(questions, shown, strict=True)]
         return shown, np.array(dropped, np.int64)
+
+
+def _deciders(read: NDArray[np.bool_], voted: NDArray[np.bool_]) -> list[str]:
+    return [("none", "vote", "llm", "both")[kind] for kind in 2 * read + voted]
 
 
 def votes(questions: Sequence[Question], classes: int) -> Doubles:

@@ -87,6 +87,11 @@ class _Reader:
             return Dataset.load(Path(job.path))
         data = load_dataset(source, **job.settings, warn=self._warn)
         require_unchanged(source, job.paths["fingerprint"])
+        if Path(job.path).exists() and not data.has_rows_of(Dataset.load(Path(job.path))):
+            raise DisticlError(
+                f"{job.path} does not hold what the files of {job.label} now read as; delete it "
+                "and run again"
+            )
         return data
 
     def _warn(self, note: str) -> None:

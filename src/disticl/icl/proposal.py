@@ -7,12 +7,13 @@ from pathlib import Path
 
 import yaml
 
-from disticl.data.columns import USUAL, column_key
+from disticl.data.columns import USUAL, Dialect, column_key
 from disticl.data.dataset import Dataset
 from disticl.data.files import count, read_examples
 from disticl.data.loading import load_dataset
 from disticl.data.splits import pool_size
 from disticl.errors import DisticlError
+from disticl.files import whole
 from disticl.icl.settings.tasks import Task, locate
 from disticl.settings.names import NO_LLM
 from disticl.settings.study import Study
@@ -49,13 +50,14 @@ def write_study(
     client_column: str | None = None,
     llm: str = NO_LLM,
     force: bool = False,
+    dialect: Dialect | None = None,
 ) -> Proposal:
     if out.resolve() in [path.resolve() for path in [*files, *filter(None, [test])]]:
         raise DisticlError(f"{out} is one of the data files; choose another --out")
     if out.exists() and not force:
         raise DisticlError(f"{out} exists; overwrite it with --force, or choose another --out")
     if len(files) == 1 and not client_column:
-        client_column = _client_column(files[0], text_column, label_column)
+        client_column = _client_column(files[0], text_column, label_column, dialect)
     keys = {
         "client_files": [str(path) for path in files],
         "test": str(test) if test else None,
@@ -63,17 +65,19 @@ def write_study(
         "label_column": label_column,
         "client_column": client_column,
     }
-    proposal = _propose(out, validate(Task, keys), llm)
+    proposal = _propose(out, validate(Task, keys | vars(dialect or Dialect())), llm)
     try:
-        with out.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(proposal.text)
+        with whole(out) as temporary:
+            temporary.write_text(proposal.text, encoding="utf-8")
     except OSError as error:
         raise DisticlError(f"cannot write {out}: {error.strerror}") from None
     return proposal
 
 
-def _client_column(path: Path, text_column: str | None, label_column: str | None) -> str | None:
-    columns = read_examples(path, text_column, label_column).table.columns
+def _client_column(
+    path: Path, text_column: str | None, label_column: str | None, dialect: Dialect | None
+) -> str | None:
+    columns = read_examples(path, text_column, label_column, dialect=dialect).table.columns
     unused = [name for n, name in enumerate(columns.header) if n not in columns.positions.values()]
     found = [name for name in unused if column_key(name) in USUAL["client"]]
     if len(found) > 1:
@@ -93,6 +97,7 @@ def _propose(out: Path, task: Task, llm: str) -> Proposal:
         client_column=task.client_column,
         test_share=task.test_share,
         warn=notes.append,
+        **task.dialects,
     )
     if len(data.test_labels) < 2:
         raise DisticlError(f"{task.test}: a test file needs at least two rows")
@@ -144,7 +149,10 @@ def _quoted(text: str) -> str:
 
 
 def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: str) -> str:
-    given = {key: getattr(task, key) for key in ("client_column", "text_column", "label_column")}
+    given = {
+        key: getattr(task, key)
+        for key in ("client_column", "text_column", "label_column", "encoding")
+    }
     methods = "singleton, uniform, learned, infinite, two_phase, moments"
     lines = [
         ("# Paths are relative to the folder in which you call `disticl run`.", ""),
@@ -161,6 +169,7 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         ("\ntasks:\n  sites:\n    client_files:", ""),
         *((f"      - {_quoted(path)}", "") for path in task.client_files),
         *((f"    {key}: {_quoted(value)}", "") for key, value in given.items() if value),
+        *([] if task.header else [("    header: false", "columns count from 1")]),
         (f"    test: {_quoted(task.test)}", "")
         if task.test
         else (f"    test_share: {task.test_share}", "of each class, held out as test rows"),

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from disticl.data.corrections import corrections
 from disticl.data.sources import Source
 from disticl.knnper.settings.experiments import Case
 from disticl.knnper.settings.names import METHODS, MODELS
@@ -55,8 +56,11 @@ class RunGraph:
     def examples(self) -> Job:
         settings = {"kind": self.case.task.kind} | self._of_task("superclasses")
         paths = {"source": asdict(self.source), "fingerprint": self.fingerprint}
+        plays = self.case.task.kind == "text" and not self.source.hub
+        columns = {"text_column": "text", "label_column": "play"}
+        named = self.fingerprint + (corrections(self.source, columns) if plays else "")
         stage, label = STAGES["load_examples"], self.case.dataset
-        return Job(stage, label, {}, settings, paths, self.fingerprint, "knnper.load")
+        return Job(stage, label, {}, settings, paths, named, "knnper.load")
 
     @cached_property
     def partition(self) -> Job:

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from disticl.data.hub import model_errors
+from disticl.data.models import loading, require_weights
 from disticl.errors import DisticlError
 from disticl.knnper.data.examples import Samples
 
@@ -39,10 +39,13 @@ class _MobileNet(nn.Module):
         super().__init__()
         self.pixels = _Pixels()
         if pretrained:
-            with model_errors(str(pretrained)):
+            with loading(str(pretrained)):
                 if AutoConfig.from_pretrained(pretrained).model_type != "mobilenet_v2":
                     raise DisticlError("`pretrained` does not name a MobileNet-v2")
-                self.net = MobileNetV2Model.from_pretrained(pretrained, dtype=torch.float32)
+                self.net, report = MobileNetV2Model.from_pretrained(
+                    pretrained, dtype=torch.float32, output_loading_info=True
+                )
+            require_weights(str(pretrained), report)
         else:
             self.net = MobileNetV2Model(MobileNetV2Config())
         for layer in self.net.modules():

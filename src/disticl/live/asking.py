@@ -1,18 +1,19 @@
 """Put one batch of queries to a live network, and account for what each of them cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
 
-from disticl.arrays import Doubles, Floats
+from disticl.arrays import Floats, Ints
+from disticl.errors import print_warning
 from disticl.icl.methods.base import Context, Gathered
 from disticl.icl.methods.registry import GATHER
-from disticl.icl.predictor import Predictor, Question
+from disticl.icl.predictor import Answers, Predictor, Question
 from disticl.icl.settings.names import METHODS
 from disticl.live.members import IDS_PER_MEMBER, Classes
-from disticl.live.network import LiveNetwork
+from disticl.live.network import LiveNetwork, NoSiteError
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Answer:
     spent: float  # by the prices given, or 0
     unreachable: list[str]
     reasons: dict[str, str]  # why each of those gave no answer
+    decided_by: str  # "llm", "vote" or "both"; "none" without an LLM's answer or any example
+    examples_used: int  # in the prompt or the vote
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    question: Question
+    examples: list[Example]
+    sent: Ints  # [examples and distances, clients]
 
 
 @dataclass(frozen=True)
@@ -44,61 +54,92 @@ class Asking:
     context: Context
     predictor: Predictor
     classes: Classes
+    _warned: set[str] = field(default_factory=set)
 
     def answer(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
-        """A query whose whole budget fell on sites that failed is put to the others.
+        network, fetched = self.network, self._filled(method, texts, vectors)
+        names, found = self._predict([own.question for own in fetched])
+        answers = [
+            Answer(
+                text=own.question.query,
+                label=names[int(found.probabilities[n].argmax())],
+                probabilities=dict(zip(names, found.probabilities[n].tolist(), strict=True)),
+                examples=own.examples,
+                examples_sent=dict(zip(network.names, own.sent[0].tolist(), strict=True)),
+                distances_sent=dict(zip(network.names, own.sent[1].tolist(), strict=True)),
+                spent=float(network.tariff.cost(own.sent[0])),
+                unreachable=[name for name in network.names if name in network.failures],
+                reasons=dict(network.failures),
+                decided_by=found.decided_by[n],
+                examples_used=int(found.used[n]),
+            )
+            for n, own in enumerate(fetched)
+        ]
+        self._warn(found)
+        return answers
+
+    def _filled(self, method: str, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
+        """A query that a failed site left short of examples is put to the others, by `two_phase`.
 
         Not under a spending cap, though: a site may have billed the reply that was lost.
         """
-        answers = self._once(method, texts, vectors)
-        failed, may_retry = 0, METHODS[method].clients and self.network.tariff.cap == inf
-        while may_retry and failed < len(self.network.failures):
-            failed = len(self.network.failures)
-            bare = [n for n, answer in enumerate(answers) if not answer.examples]
-            again = self._once("two_phase", [texts[n] for n in bare], vectors[bare]) if bare else []
-            for n, answer in zip(bare, again, strict=True):
-                before = answers[n].distances_sent
-                total = {name: before[name] + more for name, more in answer.distances_sent.items()}
-                answers[n] = replace(answer, distances_sent=total)
-        return answers
+        network, full = self.network, min(self.context.k, self.context.total)
+        heeded = len(network.failures) if method == "two_phase" else 0
+        fetched = self._fetch(method, texts, vectors)
+        while METHODS[method].clients and network.tariff.cap == inf:
+            short = [n for n, own in enumerate(fetched) if len(own.question.labels) < full]
+            if not short or heeded == len(network.failures):
+                break
+            heeded = len(network.failures)
+            try:
+                again = self._fetch("two_phase", [texts[n] for n in short], vectors[short])
+            except NoSiteError:
+                if not all(own.examples for own in fetched):
+                    raise
+                break  # what was paid for still answers this batch
+            for n, new in zip(short, again, strict=True):
+                better = max(new, fetched[n], key=lambda own: len(own.question.labels))
+                fetched[n] = replace(better, sent=fetched[n].sent + new.sent)
+        return fetched
 
-    def _once(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
-        network, clients = self.network, self.network.names
+    def _fetch(self, method: str, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
+        network = self.network
         summaries = network.published(vectors.shape[1]) if METHODS[method].summaries else []
         gathered = GATHER[method](replace(self.context, summaries=summaries), vectors)
-        names, tally = list(self.classes.names), network.tally(len(texts))
-        rows = zip(
-            texts,
-            self._probabilities(texts, gathered, names),
-            examples_given(gathered, clients, names),
-            tally.distances.tolist(),
-            network.tariff.cost(tally.examples).tolist(),
-            strict=True,
-        )
-        return [
-            Answer(
-                text=text,
-                label=names[int(odds.argmax())],
-                probabilities=dict(zip(names, odds.tolist(), strict=True)),
-                examples=examples,
-                examples_sent={c: sum(e.client == c for e in examples) for c in clients},
-                distances_sent=dict(zip(clients, distances, strict=True)),
-                spent=spent,
-                unreachable=[c for c in clients if c in network.failures],
-                reasons=dict(network.failures),
-            )
-            for text, odds, examples, distances, spent in rows
-        ]
-
-    def _probabilities(self, texts: Sequence[str], gathered: Gathered, names: list[str]) -> Doubles:
-        chosen = gathered.chosen
+        chosen, tally = gathered.chosen, network.tally(len(texts))
+        given = examples_given(gathered, network.names, list(self.classes.names))
         shared = np.where(chosen.texts == "", np.array(None), chosen.texts)
-        questions = [
-            Question(text, shared[n, kept], chosen.labels[n, kept], chosen.distances[n, kept])
+        return [
+            _Fetched(
+                Question(text, shared[n, kept], chosen.labels[n, kept], chosen.distances[n, kept]),
+                given[n],
+                np.stack([tally.examples[n], tally.distances[n]]),
+            )
             for n, (text, kept) in enumerate(zip(texts, chosen.present, strict=True))
         ]
+
+    def _predict(self, questions: Sequence[Question]) -> tuple[list[str], Answers]:
+        offered = sorted(self.classes.current.union(*(own.labels.tolist() for own in questions)))
+        names = [self.classes.names[number] for number in offered]
+        asked = [replace(own, labels=np.searchsorted(offered, own.labels)) for own in questions]
         prompt = self.predictor.prompt.model_copy(update={"labels": tuple(names)})
-        return replace(self.predictor, prompt=prompt).predict(questions).probabilities
+        return names, replace(self.predictor, prompt=prompt).predict(asked)
+
+    def _warn(self, found: Answers) -> None:
+        """Each note comes once in a call. The answers say which texts it concerns."""
+        capped = self.network.tariff.cap < inf
+        rest = "under a spending cap, nobody fills in" if capped else "the other sites fill in"
+        notes = [
+            f"{name} dropped out ({why}); {rest}" for name, why in self.network.failures.items()
+        ]
+        notes += [
+            "some of the LLM's replies named no label, so the vote answered"
+        ] * found.unmatched
+        notes += ["some answers rest on no example, and are guesses"] * ("none" in found.decided_by)
+        for note in notes:
+            if note not in self._warned:
+                self._warned.add(note)
+                print_warning(note)
 
 
 def examples_given(gathered: Gathered, clients: list[str], names: list[str]) -> list[list[Example]]:

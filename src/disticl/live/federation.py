@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from disticl.clients.tariff import Tariff
+from disticl.data.columns import Dialect
 from disticl.errors import DisticlError, unknown
 from disticl.files import home
 from disticl.icl.methods.base import Context
@@ -58,6 +60,10 @@ class Federation:
         ledger: File | None = None,
         order: Order = "nearest_last",
         scoring: Scoring = "likelihood",
+        text_column: str | None = None,
+        label_column: str | None = None,
+        encoding: str | None = None,
+        header: bool = True,
     ) -> None:
         names = [] if isinstance(clients, str) else [os.fspath(client) for client in clients]
         if not names or len({name.rstrip("/") for name in names}) < len(names):
@@ -83,6 +89,7 @@ class Federation:
                 token = (tokens or {}).get(url) or server_token(names.index(url) + 1, url)
                 authority = Path(ca_file) if ca_file else None
                 remote[url] = RemoteSite(url, checked(token, url), self._ledger, timeout, authority)
+        self._columns, self._dialect = (text_column, label_column), Dialect(encoding, header)
         self._encoder = Encoder.nearest_copy(encoder)
         self._members = [
             Member(name, position, remote.get(name) or self._open(name))
@@ -129,7 +136,7 @@ class Federation:
         context = Context(network, k, rng, self._proxy, trained, buffer, (), task.total_budget)
         asking = Asking(network, context, self._predictor, self._classes)
         for part in batches("asking", len(texts), "texts", network.batch_size):
-            vectors = self._encoder.embed(texts[part])
+            vectors = self._encoder.embed(texts[part], place=partial(_nth_text, part.start))
             yield from asking.answer(method, texts[part], vectors)
 
     def fit(
@@ -179,7 +186,8 @@ class Federation:
         self.close()
 
     def _open(self, path: File) -> Site:
-        return Site(Path(path), self._encoder, home("XDG_CACHE_HOME", ".cache"))
+        cache = home("XDG_CACHE_HOME", ".cache")
+        return Site(Path(path), self._encoder, cache, "text", None, *self._columns, self._dialect)
 
     def _connect(self, tariff: Tariff | None = None) -> LiveNetwork:
         network = LiveNetwork(self._members, self._timeout, tariff)
@@ -213,6 +221,10 @@ def _load_llm(llm: str | Mapping[str, Any] | None) -> LanguageModel | None:
     if llm is None or llm == NO_LLM:
         return None
     return open_llm(validate(LLM, {"name": llm} if isinstance(llm, str) else llm, "llm"))
+
+
+def _nth_text(first: int, number: int) -> str:
+    return f"text {first + number + 1}"
 
 
 def _check_texts(texts: Sequence[str]) -> None:

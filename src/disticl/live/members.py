@@ -1,7 +1,8 @@
 """Make a site, whether a file or a URL, into a client of the methods."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,14 +25,23 @@ class Classes:
     def __init__(self) -> None:
         self.names: list[str] = []
         self._numbers: dict[str, int] = {}
+        self._held: dict[object, set[int]] = {}
         self._lock = threading.Lock()
 
-    def add(self, labels: Sequence[str]) -> dict[str, int]:
+    def announce(self, site: object, labels: Sequence[str]) -> dict[str, int]:
         with self._lock:
             for label in labels:
                 if self._numbers.setdefault(label_key(label), len(self.names)) == len(self.names):
                     self.names.append(label)
-            return {label: self._numbers[label_key(label)] for label in labels}
+            numbers = {label: self._numbers[label_key(label)] for label in labels}
+            self._held[site] = set(numbers.values())
+            return numbers
+
+    @property
+    def current(self) -> set[int]:
+        """Without those that no site has any more."""
+        with self._lock:
+            return set().union(*self._held.values())
 
 
 class Member:
@@ -44,6 +54,7 @@ class Member:
         self._first_id = position * IDS_PER_MEMBER
         self._numbers: dict[str, int] = {}
         self._summary: Summary | None = None
+        self._admit_again: Callable[[Info], None] | None = None
 
     def greet(self) -> Info:
         return self.info or (self.site.info if isinstance(self.site, Site) else self.site.greet())
@@ -57,7 +68,8 @@ class Member:
                 f"server uses {encoder.name!r} at {encoder.revision[:12]!r}; distances compare "
                 "only when all use the same `--encoder`"
             )
-        self._numbers = classes.add(info.labels)
+        self._numbers = classes.announce(self, info.labels)
+        self._admit_again = partial(self.admit, encoder=encoder, classes=classes)
         self.info, self._summary = info, None
 
     def examples(self, queries: Floats, budgets: Ints) -> Examples:
@@ -78,6 +90,8 @@ class Member:
         return self._summary
 
     def _number(self, label: str) -> int:
+        if label not in self._numbers and self._admit_again and isinstance(self.site, RemoteSite):
+            self._admit_again(self.site.greet())  # it may have restarted with other labels
         if label not in self._numbers:
             raise SiteError("it sent a label that it had not announced")
         return self._numbers[label]

@@ -21,6 +21,10 @@ from disticl.retrieval.encoder import Encoder
 T = TypeVar("T")
 
 
+class NoSiteError(DisticlError):
+    """Every site has failed."""
+
+
 class LiveNetwork(Network):
     """Serves one call. A site that fails is not asked again in it, so it is waited for once."""
 
@@ -75,7 +79,7 @@ class LiveNetwork(Network):
                 self.failures[member.name] = str(error) or f"no answer within {self._timeout:g} s"
                 member.info = None  # it may come back with other data or another encoder
         if len(self.failures) == len(self._members):
-            raise DisticlError(f"no site answered. {self.report}")
+            raise NoSiteError(f"no site answered. {self.report}")
         return results
 
     def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:

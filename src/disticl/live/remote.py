@@ -81,7 +81,7 @@ class RemoteSite:
             request_id=request_id,
             revision=self._revision,
             queries=wire.encode_vectors(queries),
-            budgets=budgets.tolist(),
+            budgets=budgets.clip(max=wire.MOST_BUDGET).tolist(),
         )
         self._ledger.expect(self._party, request_id)
         found = _parse(wire.Found, self._send(f"/{kind}", search))

@@ -1,15 +1,51 @@
 """Open a site's port and serve on it."""
 
+import asyncio
 import ipaddress
 import socket
 import ssl
 import sys
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from disticl.errors import DisticlError
+
+_PATIENCE = 60  # seconds for a whole request to arrive, after the connection or the last reply
+
+
+class _Impatient(H11Protocol):
+    """uvicorn waits for good on a connection whose request never begins, or never ends."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._wait()
+
+    def on_response_complete(self) -> None:
+        self._wait()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _wait(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(_PATIENCE, self._expire)
+
+    def _expire(self) -> None:
+        ours_to_answer = self.cycle and not (self.cycle.more_body or self.cycle.response_complete)
+        if ours_to_answer and not self.flow.write_paused:
+            self._wait()
+        else:
+            self.transport.abort()
 
 
 class Listener:
@@ -51,7 +87,8 @@ class Listener:
             log_level="warning",
             ssl_certfile=self._certificate,
             ssl_keyfile=self._key,
-            timeout_keep_alive=60,
+            http=_Impatient,
+            timeout_keep_alive=_PATIENCE,
             timeout_graceful_shutdown=5,
         )
         uvicorn.Server(config).run([self._socket])

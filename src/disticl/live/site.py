@@ -1,6 +1,5 @@
 """A site's examples, and the answers that it gives from them within its own limits."""
 
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.local import LocalClient
+from disticl.data.columns import Dialect
 from disticl.data.files import read_examples
-from disticl.errors import printable
+from disticl.errors import print_warning
 from disticl.live import wire
 from disticl.live.ledger import fingerprint
 from disticl.live.wire import MOST_QUERIES, PROTOCOL, Found, Info, Kind, Share
@@ -39,13 +39,15 @@ class Site:
         limits: Limits | None = None,
         text_column: str | None = None,
         label_column: str | None = None,
+        dialect: Dialect | None = None,
     ) -> None:
         # Only the paraphrases are read and embedded, so not even a distance tells of an original.
         column = text_column or ("paraphrase" if share == "paraphrases" else None)
-        rows = read_examples(path, column, label_column)
+        rows = read_examples(path, column, label_column, dialect=dialect)
         for note in rows.notes:
-            print(printable(note), file=sys.stderr)
-        vectors = encoder.embed(rows.texts or ["one text, to learn the width"], cache_dir)
+            print_warning(note)
+        texts = rows.texts or ["one text, to learn the width"]
+        vectors = encoder.embed(texts, cache_dir, lambda n: rows.places[n])
         self._names, labels = np.unique(np.array(rows.labels, object), return_inverse=True)
         self.size, self.width = len(rows.texts), vectors.shape[1]
         self.limits = limits or Limits()

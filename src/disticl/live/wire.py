@@ -14,6 +14,7 @@ from disticl.arrays import Floats
 
 PROTOCOL = 1
 MOST_QUERIES = 256  # in one request
+MOST_BUDGET = 10**6
 
 Share = Literal["text", "paraphrases", "labels"]
 Kind = Literal["examples", "distances"]
@@ -45,7 +46,7 @@ class Search(Message):
     request_id: RequestId = Field(description="A retry repeats it, and is not billed again.")
     revision: str | None = Field(default=None, description="Of the encoder, as `/info` gave it.")
     queries: str = Field(description="Base64 of little-endian float32 vectors, one per budget.")
-    budgets: list[Annotated[int, Field(ge=0, le=10**6)]] = Field(
+    budgets: list[Annotated[int, Field(ge=0, le=MOST_BUDGET)]] = Field(
         min_length=1, max_length=MOST_QUERIES
     )
 

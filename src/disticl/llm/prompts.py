@@ -1,5 +1,6 @@
 """Turn examples and a query into a prompt."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -9,6 +10,11 @@ from disticl.errors import DisticlError
 from disticl.settings.fields import Model
 
 Shot = tuple[str, int]
+
+# Braces around anything but a name, as in JSON, are plain text.
+_FIELD = re.compile(r"\{( *\w[\w .!-]*)\}")
+_FILLED = ("text", "label")
+_ESCAPED = re.compile(r"\{\{(?!text\}|label\})( *\w[\w .!-]*)\}\}")
 
 
 class Prompt(Model):
@@ -23,18 +29,29 @@ class Prompt(Model):
         before, found, after = self.template.partition("{label}")
         if not found or before.count("{text}") != 1 or "{text}" in after or "{label}" in after:
             raise ValueError("template needs {text} once and then {label} once")
+        if stray := [
+            n for n in _FIELD.findall(_ESCAPED.sub("", self.template)) if n not in _FILLED
+        ]:
+            raise ValueError(
+                f"template: only {{text}} and {{label}} are filled in, not {{{stray[0]}}}; to keep "
+                f"the braces as they are, write {{{{{stray[0]}}}}}"
+            )
         if len(set(self.labels)) < len(self.labels) or not all(map(str.strip, self.labels)):
             raise ValueError("labels must differ from each other, and none may be empty")
         if len(self.labels) == 1:
             raise ValueError("labels must name at least two classes")
         return self
 
+    @property
+    def escapes(self) -> bool:
+        return bool(_ESCAPED.search(self.template))
+
 
 def build_prompt(prompt: Prompt, examples: Sequence[Shot], query: str) -> str:
     """Join instruction, examples and query, ending where the query's label would begin."""
     # The template is cut up before any text goes in, so braces in a text stay text.
     before, after = prompt.template.split("{label}")
-    head, tail = before.split("{text}")
+    head, tail, after = (_ESCAPED.sub(r"{\1}", part) for part in (*before.split("{text}"), after))
     parts = [prompt.instruction] if prompt.instruction else []
     parts += [f"{head}{text}{tail}{prompt.labels[label]}{after}" for text, label in examples]
     return "\n".join([*parts, f"{head}{query}{tail}"])
@@ -57,3 +74,8 @@ def fit_examples(
         f"a query of {len(query.split())} words is too long for the model even without "
         "examples; set `max_words` to cut the texts"
     )
+
+
+def after_a_space(labels: Sequence[str]) -> bool:
+    """Whether a model may write the space before one of these as a token of its own."""
+    return not all(re.match(r"\s*[A-Za-z]", label) for label in labels)

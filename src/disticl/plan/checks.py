@@ -1,33 +1,72 @@
 """What both pipelines check before the first job, and the hand-over of the data read for it."""
 
+import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from disticl.data.hub import fetch_model, model_config, pinned_revision
 from disticl.data.sources import Source, require_unchanged
-from disticl.errors import DisticlError
-from disticl.files import whole
+from disticl.errors import DisticlError, print_warning
+from disticl.files import remembered, visible_files, whole
 from disticl.plan.jobs import SCRATCH, Job
 
 SKIP_HINT = "; to run the rest without it, list it under `skip_llms`"
 
 
 def check_models(pending: list[Job]) -> None:
-    users = {
-        model.path: (model, job.rule)
+    """Fetch each model that a pending job needs, and try it unless it has passed before."""
+    uses = {
+        (model.path, job.rule, job.settings.get("llm", {}).get("chat", False)): model
         for job in pending
         for model in job.parents
         if model.rule == "download_model"
     }
-    for path, (model, rule) in users.items():
-        name, revision = model.settings["name"], model.settings["revision"]
+    for check in (_find, _try):  # a misspelt name is found before another model is downloaded
+        for (path, rule, chat), model in uses.items():
+            name, revision = model.settings["name"], model.settings["revision"]
+            try:
+                check(
+                    name,
+                    pinned_revision(Path(path)) if Path(path).exists() else revision,
+                    rule,
+                    chat,
+                )
+            except DisticlError as error:
+                hint = SKIP_HINT * (rule in ("infer", "paraphrase"))
+                raise DisticlError(f"{error}{hint}") from None
+
+
+def _find(name: str, revision: str | None, rule: str, chat: bool) -> None:
+    model_config(name, revision)
+
+
+def _try(name: str, revision: str | None, rule: str, chat: bool) -> None:
+    files = fetch_model(name, revision)
+
+    def trial() -> str:
+        arguments = [rule, name, files.revision, "chat" * chat]
+        # A GPU may be in use, or absent where the run is started.
+        env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        command = [sys.executable, "-m", "disticl.plan.trial", *arguments]
+        done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True)
+        if done.returncode:  # such as a login node's limit on memory
+            raise _NotTriedError
+        if done.stdout.strip():
+            raise DisticlError(done.stdout.strip().splitlines()[-1])
+        return "passed"
+
+    if rule in ("embed", "infer", "paraphrase"):
         try:
-            model_config(name, revision)
-            if Path(path).exists() and not Path(name).is_dir():
-                fetch_model(name, pinned_revision(Path(path)))  # the cache may have been emptied
-        except DisticlError as error:
-            raise DisticlError(f"{error}{SKIP_HINT * (rule in ('infer', 'paraphrase'))}") from None
+            remembered(visible_files(files.folder), f"trial {rule == 'embed'} {chat}", trial)
+        except _NotTriedError:
+            print_warning(f"{name} could not be tried here, so only its first job will check it")
+
+
+class _NotTriedError(Exception):
+    """The trial itself broke down, which says nothing of the model."""
 
 
 def checked_copy(output: str | Path) -> Path:

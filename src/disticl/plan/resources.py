@@ -4,9 +4,10 @@ Time limits are generous guesses for a slow GPU. A job that still runs out of ti
 because its retry finds the finished part in the cache, or the saved state of its training.
 """
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
+
+from disticl.files import read_pin
 
 _SLOW_GPU = 20e12 * 60  # FLOP per minute
 _TOKENS_PER_BYTE = {
@@ -17,7 +18,7 @@ _TOKENS_PER_BYTE = {
 
 
 def model_megabytes(model: str) -> int:
-    return int(json.loads(Path(model).read_text())["megabytes"])
+    return read_pin(Path(model))[1]
 
 
 def _vector_megabytes(vectors: str | None) -> float:

@@ -26,6 +26,7 @@ class WorkPlan(ABC):
         self.planned: dict[str, Job] = {}
         self.sections: dict[str, Section] = {}
         self.wanted: Collection[str] | None = None  # the experiments asked for, if not all
+        self.assigned: Mapping[str, str] = {}  # a run's own `substitutes`, by name, for its jobs
         self.scripts: list[Path] = []  # those that write the tables and figures
 
     def _add_section(self, name: str, design: Design, kinds: Mapping[str, View]) -> None:

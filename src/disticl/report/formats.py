@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from disticl.errors import visible
 from disticl.report.intervals import NOT_RUN, Interval
 
 
@@ -49,7 +50,7 @@ class Table:
 
 def spreadsheet_safe(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + visible(text)
 
 
 def _csv(grid: Iterable[Iterable[str]]) -> str:

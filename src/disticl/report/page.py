@@ -10,6 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from disticl.errors import visible
 from disticl.plan.sections import FIGURE_ENDINGS, TABLE_ENDINGS
 
 _ENDINGS = {"tables": TABLE_ENDINGS, "figures": FIGURE_ENDINGS}
@@ -26,6 +27,7 @@ def render(sections: Sequence[dict[str, Any]], manifest: dict[str, Any], folder:
     )
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     config = json.dumps(manifest["config"], indent=1, ensure_ascii=False)
+    config = visible(config)  # JSON escapes only some of them
     return template.render(
         sections=sections, manifest=manifest, config=config, embedded=embedded, unbroken=_unbroken
     )

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from disticl.errors import visible
 from disticl.files import FORMATS, write_json
 from disticl.report.formats import WRITERS, Table
-from disticl.report.style import use_theme
+from disticl.report.style import save_figure, use_theme
 
 Case = dict[str, Any]
 
@@ -37,6 +37,12 @@ class Renderer(NamedTuple):
     caption: str = ""
 
 
+def _escaped(table: Table) -> Table:
+    rows = [[replace(cell, text=visible(cell.text)) for cell in row] for row in table.rows]
+    header, notes = [*map(visible, table.header)], [*map(visible, table.notes)]
+    return Table(visible(table.title), header, rows, notes, table.names)
+
+
 def write_section(
     section: Path,
     design: Mapping[str, Any],
@@ -47,11 +53,11 @@ def write_section(
 ) -> None:
     """`outputs` are the tables and figures to write. The section is named like its experiment."""
     name, paths = section.stem, {path.name: path for path in outputs}
-    title = design["title"] or name
+    title = visible(design["title"] or name)
     shown: list[dict[str, Any]] = []
     use_theme()
     for view, renderer in views.items():
-        stem, table = f"{name}_{view}", renderer.table(experiment)
+        stem, table = f"{name}_{view}", _escaped(renderer.table(experiment))
         titled = replace(table, title=f"{title}. {table.title}")
         for ending, write in WRITERS.items():
             paths[stem + ending].write_text(write(titled), encoding="utf-8")
@@ -60,12 +66,9 @@ def write_section(
         ]
         shown.append({"table": vars(table) | {"rows": rows}, "figure": None})
         if renderer.figure and f"{stem}.png" in paths:
-            figure = renderer.figure(experiment)
-            for path in (path for path in outputs if path.name in (f"{stem}.png", f"{stem}.pdf")):
-                undated = {"CreationDate": None} if path.suffix == ".pdf" else None
-                figure.savefig(path, dpi=130, bbox_inches="tight", metadata=undated)
-            pyplot.close(figure)
+            own = [path for path in outputs if path.name in (f"{stem}.png", f"{stem}.pdf")]
+            save_figure(partial(renderer.figure, experiment), own)
             shown[-1] |= {"figure": f"figures/{stem}.png", "caption": renderer.caption}
     content = {"version": FORMATS["section"], "name": name, "title": title}
-    content |= {"about": design["about"], "views": shown, "fingerprint": fingerprint}
+    content |= {"about": visible(design["about"]), "views": shown, "fingerprint": fingerprint}
     write_json(section, content)

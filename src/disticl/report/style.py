@@ -1,17 +1,27 @@
 """What all figures share. A method keeps its colour and marker, and nothing else uses them."""
 
-from collections.abc import Mapping, Sequence
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import seaborn as sns
-from matplotlib import pyplot
+from matplotlib import font_manager, pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from disticl.errors import print_warning, visible
 from disticl.report.intervals import Interval
 
+_OTHER_SCRIPTS = re.compile(
+    r"Noto Sans (CJK SC|CJK JP|SC|Thai|Devanagari|Bengali|Tamil)$|WenQuanYi|Droid Sans Fallback"
+    r"|Arial Unicode|Microsoft YaHei$|PingFang SC$"
+)
+_NO_GLYPH = re.compile("missing from font|does not support .* natively")
 _MARKERS = "XP<>v^*Dosdph"
 
 
@@ -46,7 +56,43 @@ class Palette:
 
 def use_theme() -> None:
     pyplot.switch_backend("agg")
-    sns.set_theme(style="whitegrid", font_scale=0.9, rc={"text.parse_math": False})
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    others = sorted(name for name in installed if _OTHER_SCRIPTS.match(name))
+    settings = {"text.parse_math": False, "font.family": ["sans-serif", *others]}
+    sns.set_theme(style="whitegrid", font_scale=0.9, rc=settings)
+
+
+def save_figure(draw: Callable[[], Figure], paths: Sequence[Path]) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        figure = draw()
+        _escape(figure)
+        for path in paths:
+            undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+            figure.savefig(path, dpi=130, bbox_inches="tight", metadata=undated)
+        pyplot.close(figure)
+    boxes = {
+        str(own.message): bool(_NO_GLYPH.search(str(own.message)))
+        for own in caught
+        if own.category is UserWarning
+    }
+    for message, is_box in boxes.items():
+        if not is_box:
+            print_warning(message)
+    if any(boxes.values()):
+        print_warning(
+            "some characters in the figures show as boxes, since no installed font has them; "
+            "install the Noto fonts and delete the figures, or read the tables"
+        )
+
+
+def _escape(figure: Figure) -> None:
+    for text in figure.findobj(Text):
+        text.set_text(visible(text.get_text()))
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        labels = [label.get_text() for label in axis.get_ticklabels()]  # these are set anew
+        if (shown := [*map(visible, labels)]) != labels:
+            axis.set_ticks(axis.get_ticklocs(), shown)
 
 
 def other_styles(labels: Sequence[str]) -> list[dict[str, Any]]:

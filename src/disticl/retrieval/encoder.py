@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,10 +11,17 @@ import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
-from disticl.data.hub import fetch_model, model_errors
-from disticl.errors import DisticlError
+from disticl.data.hub import fetch_model
+from disticl.data.models import (
+    loading,
+    require_tokenizer_files,
+    require_vocabulary,
+    require_weights,
+)
+from disticl.errors import DisticlError, print_warning
 
 _CHUNK = 256
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Encoder:
@@ -25,7 +32,7 @@ class Encoder:
         self._files = fetch_model(name, revision, offline)
         self.revision = self._files.revision
         self._normalize = normalize
-        self._lock = threading.Lock()
+        self._lock, self._warned = threading.Lock(), False
 
     @classmethod
     def nearest_copy(cls, name: str) -> Self:
@@ -37,34 +44,73 @@ class Encoder:
         except DisticlError:
             return cls(model, revision=revision or None)
 
-    def embed(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
-        """Equal texts get exactly equal vectors, and no text is embedded twice."""
+    def embed(
+        self,
+        texts: Sequence[str],
+        cache_dir: Path | None = None,
+        place: Callable[[int], str] = lambda number: f"text {number + 1}",
+    ) -> Floats:
+        """Equal texts get exactly equal vectors, and no text is embedded twice.
+
+        `place` says where a text comes from, should it have to be named.
+        """
         cache = Cache(cache_dir and cache_dir / "vectors", [self.name, self.revision])
         with self._lock:  # a tokenizer serves one thread at a time
             vectors = np.stack(cache.rows(texts, self._stream, "embedding", "texts"))
+        if len(faulty := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
+            raise DisticlError(
+                f"{place(int(faulty[0]))}: the encoder {self.name} gives NaN or infinity for "
+                f"{texts[faulty[0]][:60]!r} ({len(faulty):,} in all); use another encoder"
+            )
         if self._normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
 
+    def check(self) -> None:
+        """Raise for what would spoil every vector."""
+        self.embed(["a"], place=lambda _: "a test text")
+
     def _stream(self, texts: list[str]) -> Iterator[tuple[int, Floats]]:
         """Batch by length in tokens, so that little of the work is padding."""
-        model = self._model
-        lengths = [
-            len(ids)
-            for start in range(0, len(texts), _CHUNK)
-            for ids in model.tokenizer(texts[start : start + _CHUNK], verbose=False)["input_ids"]
-        ]
+        model, lengths = self._model, self._lengths(texts)
         order = sorted(range(len(texts)), key=lambda i: -lengths[i])
         budget = 768 if model.device.type == "cpu" else 32768  # tokens; few stay in a CPU's cache
         start = 0
         while start < len(order):
-            size = max(1, budget // max(1, min(lengths[order[start]], model.max_seq_length)))
+            longest = min(lengths[order[start]], model.max_seq_length or budget)
+            size = max(1, budget // max(1, longest))
             batch = order[start : start + size]
             vectors = model.encode(
                 [texts[i] for i in batch], batch_size=size, show_progress_bar=False
             )
             yield from zip(batch, vectors.astype(np.float32), strict=True)
             start += size
+
+    def _lengths(self, texts: list[str]) -> list[int]:
+        """In tokens. Warns once if the tokenizer does not know most of some texts."""
+        tokenizer, lengths, unread = self._model.tokenizer, [], 0
+        if callable(tokenizer):
+            unknown = tokenizer.unk_token_id
+        else:  # a static embedding's, without transformers' wrapper
+            unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+        for start in range(0, len(texts), _CHUNK):
+            chunk = texts[start : start + _CHUNK]
+            if callable(tokenizer):
+                batch = tokenizer(chunk, verbose=False)
+                ids, encodings = batch["input_ids"], batch.encodings or []
+            else:
+                encodings = tokenizer.encode_batch(chunk)
+                ids = [encoding.ids for encoding in encodings]
+            lengths += map(len, ids)
+            unread += sum(_is_unread(encoding, unknown) for encoding in encodings)
+        if unread and not self._warned:
+            self._warned = True
+            print_warning(
+                f"the encoder {self.name} cannot read most of {unread:,} of these {len(texts):,} "
+                f"texts, so their neighbours mean nothing; try a multilingual one, such as "
+                + _MULTILINGUAL
+            )
+        return lengths
 
     @cached_property
     def _model(self) -> Any:
@@ -73,5 +119,29 @@ class Encoder:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         from sentence_transformers import SentenceTransformer  # takes seconds to import
 
-        with model_errors(self.name):
-            return SentenceTransformer(str(self._files.folder))
+        require_tokenizer_files(self.name, self._files.folder)
+        with loading(self.name):
+            model = SentenceTransformer(str(self._files.folder))
+            if hasattr(model[0], "auto_model"):
+                _check_transformer(self.name, model[0].auto_model, model.tokenizer)
+        return model
+
+
+def _check_transformer(name: str, body: Any, tokenizer: Any) -> None:
+    # sentence-transformers does not pass on which weights it found, so it is asked again.
+    # The files are only mapped into memory, which costs next to nothing.
+    _, report = type(body).from_pretrained(
+        body.name_or_path, config=body.config, output_loading_info=True
+    )
+    require_weights(name, report, unused=r"\bpooler\.|^decoder\.")
+    require_vocabulary(name, tokenizer, getattr(body.config, "vocab_size", None))
+    if tokenizer.pad_token is None:  # padding is masked, so any token serves
+        tokenizer.pad_token, tokenizer.padding_side = tokenizer.convert_ids_to_tokens(0), "right"
+
+
+def _is_unread(encoding: Any, unknown: int | None) -> bool:
+    """Whether most of a text's characters became the token for unknown words."""
+    if unknown not in encoding.ids:
+        return False
+    sizes = np.array([end - start for start, end in encoding.offsets])
+    return bool(2 * sizes[np.equal(encoding.ids, unknown)].sum() > sizes.sum())

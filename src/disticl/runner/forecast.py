@@ -36,7 +36,7 @@ class Forecast:
     def __init__(self, run: Record) -> None:
         self._run = run
         self._finished: dict[str, Record] = {}
-        self._cores = 1  # the most seen at work together
+        self._cores = run.get("cores", 1)  # on a cluster, the most seen at work together
 
     def now(self) -> Outlook:
         now, jobs = time.time(), self._run["jobs"]

@@ -14,15 +14,15 @@ from threading import Event, Thread
 from typing import Any
 
 import psutil
-import yaml
 from snakemake.cli import parse_args, parse_config
 from snakemake.utils import update_config
 
-from disticl.errors import DisticlError, first_line, unknown
+from disticl.errors import DisticlError, unknown
 from disticl.icl.plan.study import Plan
 from disticl.plan.workplan import WorkPlan
 from disticl.runner.console import Console
 from disticl.runner.pipelines import BUNDLE, plan_study
+from disticl.settings.reading import parse, read_settings
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
 
@@ -40,9 +40,9 @@ class Invocation:
     def __init__(self, arguments: list[str], cores: str | None) -> None:
         options = list(arguments)
         studies = [_find_study(options.pop(0))] if options and options[0][:1] != "-" else []
-        config = _read(BUNDLE / "config.yaml")
+        config = read_settings(BUNDLE / "config.yaml")
         for path in studies:
-            update_config(config, _read(path))
+            _overlay(config, read_settings(path), str(path))
         for position, pair in enumerate(pairwise(options)):
             if pair == ("--profile", "slurm") and not Path("slurm").is_dir():
                 options[position + 1] = str(BUNDLE / "profiles/slurm")
@@ -59,11 +59,8 @@ class Invocation:
                 raise DisticlError(f"name the study first: disticl run {target} [OPTIONS]")
         for path in map(Path, self._parsed.configfile or []):
             studies.append(path)
-            update_config(config, _read(path))
-        try:
-            update_config(config, parse_config(self._parsed.config))
-        except ValueError:
-            raise DisticlError("--config takes entries of the form KEY=VALUE") from None
+            _overlay(config, read_settings(path), str(path))
+        _overlay(config, _given_on_the_line(self._parsed.config or []), "--config")
         self._config = config
         if cores or not self._parsed.cores:
             options += ["--cores", cores or "all"]
@@ -94,18 +91,14 @@ class Invocation:
                 return process.wait()
         study = validate(Study, self._config).study
         folder = Path(self._parsed.directory or "", "results", study)
-        (folder / "logs").mkdir(parents=True, exist_ok=True)
-        # Added to, since a second run that finds the folder locked must not empty the first's.
-        with (folder / "logs/snakemake.log").open("a", encoding="utf-8") as log:
-            print(f"Running the study {study}; Snakemake's log is {log.name}", file=sys.stderr)
-            console = Console(folder, log, verbose)
-            code, stopped = _follow(command, console)
-            if stopped:
-                print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
-            elif code:
-                print(*console.causes(), sep="\n", file=sys.stderr)
-            else:
-                print(self._ending(folder))
+        console = Console(folder, verbose)
+        code, stopped = _follow(command, console)
+        if stopped:
+            print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
+        elif code:
+            print(*console.causes(), sep="\n", file=sys.stderr)
+        else:
+            print(self._ending(folder))
         return code or int(stopped)
 
     def _ending(self, folder: Path) -> str:
@@ -174,14 +167,22 @@ def _find_study(name: str) -> Path:
     raise DisticlError(f"no such file, and {unknown('bundled study', name, bundled)}")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _overlay(config: dict[str, Any], changes: dict[str, Any], where: str) -> None:
     try:
-        settings = yaml.safe_load(path.read_bytes())
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise DisticlError(f"{path}{line}: not valid YAML ({error.problem})") from None
-    except (OSError, yaml.YAMLError) as error:
-        raise DisticlError(f"cannot read {path}: {first_line(error)}") from None
-    if not isinstance(settings, dict):
-        raise DisticlError(f"{path}: expected settings, one `key: value` to a line")
-    return settings
+        update_config(config, changes)
+    except TypeError:  # a mapping over a value that is none; validation names the key
+        validate(Study, changes, where)
+        raise DisticlError(f"{where}: it gives a mapping where the study has a value") from None
+
+
+def _given_on_the_line(entries: list[str]) -> dict[str, Any]:
+    keys = [entry.partition("=")[0] for entry in entries]
+    for key, entry in zip(keys, entries, strict=True):
+        if (value := entry.partition("=")[2].strip()).startswith(("{", "[")):
+            parse(value, f"--config {key}")
+        elif keys.count(key) > 1:  # mappings are merged
+            raise DisticlError(f"--config gives {key} twice; keep one of them")
+    try:
+        return dict(parse_config(entries))
+    except (ValueError, TypeError, AssertionError):
+        raise DisticlError("--config takes entries of the form KEY=VALUE") from None

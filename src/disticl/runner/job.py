@@ -4,12 +4,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from io import TextIOBase
 from pathlib import Path
 from typing import Any, TextIO
 
-from disticl.errors import DisticlError, first_line
+from disticl.errors import DisticlError, first_line, machine_errors, printable
 from disticl.progress import follower
 from disticl.runner.records import JobRecord
 
@@ -22,8 +22,8 @@ class _Echo(TextIOBase):
 
     def write(self, text: str) -> int:
         for line in filter(str.strip, text.splitlines()):
-            print(line, file=self._log, flush=True)
             print(f"[{self._name}] {line}", file=self._terminal, flush=True)
+            print(line, file=self._log, flush=True)
         return len(text)
 
 
@@ -46,10 +46,15 @@ def run_job(main: Callable[..., None], snakemake: Any) -> None:
     follower.set(record.advance)
     with redirect_stderr(_Echo(log, sys.stderr, path.stem)):
         try:
-            main(**arguments)
+            with machine_errors():
+                main(**arguments)
+        except KeyboardInterrupt:
+            record.withdraw()
+            sys.exit(130)
         except DisticlError as error:
-            print(f"Error: {error}", file=sys.stderr)
-            record.end(str(error))
+            with suppress(OSError):  # the disk may be full
+                print(f"Error: {printable(str(error))}", file=sys.stderr)
+                record.end(str(error))
             sys.exit(1)
         except Exception as error:
             traceback.print_exc()

@@ -53,6 +53,9 @@ class JobRecord:
     def end(self, error: str | None = None) -> None:
         write_json(self._path, self._facts | {"ended": time.time(), "error": error})
 
+    def withdraw(self) -> None:
+        self._path.unlink(missing_ok=True)
+
 
 def job_record(log: str) -> Record:
     return read_json(Path(log).with_suffix(".state"))

@@ -11,17 +11,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from disticl.errors import DisticlError, print_warning
-from disticl.files import read_json
-from disticl.plan.jobs import SCRATCH, Job, digest
+from disticl.errors import DisticlError, machine_errors, print_warning, printable
+from disticl.files import read_json, read_pin, write_json
+from disticl.plan.jobs import DOWNLOAD, SCRATCH, Job, digest
 from disticl.plan.workplan import WorkPlan
 from disticl.runner import records
 from disticl.runner.pipelines import plan_study, preflight
 from disticl.runner.status import replaces_another
+from disticl.settings.reading import read_settings
 
 Lookup = Callable[[Any], Any]  # from a job's wildcards
 
-_WANTED = "DISTICL_EXPERIMENTS"
+_POOLS = "DISTICL_POOLS"  # a cluster's jobs inherit it
 
 
 class RuleError(Exception):
@@ -31,23 +32,32 @@ class RuleError(Exception):
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     try:
-        yield
+        with machine_errors():
+            yield
     except DisticlError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {printable(str(error))}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")
 
 
 class Rules:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         with one_line_errors():
+            for path in workflow.overwrite_configfiles:
+                read_settings(Path(path))  # Snakemake lets the last of two equal keys win
             self.plan = plan_study(workflow.config, Path(workflow.basedir))
+            for job in self.plan.planned.values():
+                if job.rule == DOWNLOAD.rule and Path(job.path).exists():
+                    read_pin(Path(job.path))
 
     @cached_property
     def scheduled(self) -> WorkPlan:
         """The plan for this run's targets, which Snakemake tells only after reading the rules."""
-        if self._workflow.is_main_process:  # a cluster's jobs inherit this, and so plan alike
-            os.environ[_WANTED] = " ".join(self._wanted())
-        self.plan.wanted = os.environ.get(_WANTED, "").split() or None
+        if self._workflow.is_main_process:
+            self.plan.wanted = self._wanted()
+        elif pools := os.environ.get(_POOLS):  # the store has changed since the run began
+            self.plan.assigned = read_json(Path(pools))
         for job in self.plan.jobs.values():
             _require_named(self._workflow.get_rule(job.rule), job)
         return self.plan
@@ -141,6 +151,7 @@ class Rules:
                 f"this replaces the results of another study in {plan.folder}/; to keep both, "
                 "give this one a name with `study:`"
             )
+        cores = self._workflow.cores if self._workflow.local_exec else 1
         jobs = [
             {
                 "rule": job.rule.name,
@@ -151,7 +162,12 @@ class Rules:
             for job in dag.needrun_jobs()
             if job.log
         ]
-        records.begin_run(plan.folder, jobs, files=files, wanted=plan.wanted)
+        assigned = {path: job.name for path, job in plan.substitutes.items()}
+        pools = SCRATCH / f"pools/{digest(assigned)}.json"
+        os.environ[_POOLS] = str(pools)
+        with one_line_errors():
+            write_json(pools, assigned)
+            records.begin_run(plan.folder, jobs, files=files, pools=str(pools), cores=cores)
 
     def end(self) -> None:
         records.end_run(self.plan.folder)

@@ -21,8 +21,8 @@ _MOST_FAILURES = 5
 def describe(plan: WorkPlan) -> str:
     run = read_json(records.run_path(plan.folder))
     active = records.is_alive(run)
-    if active:  # its pools are those of the experiments that it was asked for
-        plan.wanted = run["wanted"]
+    if active:
+        plan.assigned = read_json(Path(run["pools"]))
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     failed = []
     for rule, log, done in _jobs(plan):
@@ -30,7 +30,7 @@ def describe(plan: WorkPlan) -> str:
         state = "done" if done else "left"
         if active and records.is_alive(record):
             state = "running"
-        elif not done and (cause := failure(record)):
+        elif not done and (cause := failure(record, run)):
             state = "failed"
             failed.append(f"{rule} failed: {cause}\n  Log: {log}")
         counts[rule][state] += 1
@@ -46,8 +46,10 @@ def describe(plan: WorkPlan) -> str:
     return "\n".join(lines)
 
 
-def failure(record: records.Record) -> str:
-    """The cause, if the job failed. One that was interrupted has none."""
+def failure(record: records.Record, run: records.Record) -> str:
+    """The cause, if the job failed. One that was interrupted together with its run has none."""
+    if record and "ended" not in record and "ended" in run and record["started"] > run["started"]:
+        return "it ended without saying why; did it run out of memory or time?"
     return printable(record.get("error") or "")
 
 

@@ -1,6 +1,7 @@
 """Build a settings model, turning pydantic's report into one line that names the key."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -24,6 +25,11 @@ def validate(model: type[M], values: Mapping[str, Any], where: str = "") -> M:
         )
     elif error["type"] == "value_error":
         message = error["msg"].removeprefix("Value error, ")
+    elif error["type"] == "string_type" and isinstance(error["input"], bool | date | None):
+        message = (
+            f"expected a text, and YAML reads this one as {error['input']}; put quotes around "
+            "dates and words such as yes, no, on, off and null"
+        )
     elif error["type"] == "missing":
         message = "this key is required"
     else:

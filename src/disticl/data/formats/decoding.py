@@ -2,41 +2,62 @@
 
 import codecs
 from pathlib import Path
+from typing import NamedTuple
+
+import chardet
 
 from disticl.data import limits
 from disticl.errors import DisticlError
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",  # before UTF-16, whose mark it starts with
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-    codecs.BOM_UTF8: "UTF-8",
-}
+WESTERN = "cp1252"
+# Added to chardet's confidence in it. A few accents say next to nothing, and it is by far the
+# commonest legacy encoding; a sentence in another script or language outweighs this.
+_WESTERN_PRIOR = 0.06
+_REMEDY = "name its encoding with --encoding or the task's `encoding`"
 
 
-def read_text(path: Path) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+class Text(NamedTuple):
+    content: str
+    encoding: str  # as people call it
+    notes: list[str]
+
+
+def guess_encoding(content: bytes) -> str:
+    """chardet's choice. What it takes for no text at all is left for UTF-8 to accept or refuse."""
+    if content.startswith(codecs.BOM_UTF8) or (content.isascii() and b"\0" not in content):
+        return "utf-8"  # chardet would doubt the mark of a damaged file, and may see UTF-7 in ASCII
+    guesses = chardet.detect_all(
+        content.removesuffix(b"\x1a"),
+        ignore_threshold=True,
+        prefer_superset=True,
+        compat_names=False,
+        max_bytes=max(1, len(content)),
+    )
+    best = max(guesses, key=lambda g: g["confidence"] + _WESTERN_PRIOR * (g["encoding"] == WESTERN))
+    return best["encoding"] or "utf-8"
+
+
+def read_text(path: Path, encoding: str | None = None) -> Text:
     with path.open("rb") as file:
         content = file.read(limits.MAX_BYTES + 1)  # a pipe has no size to check beforehand
     limits.check_size(path, len(content))
-    encoding = _encoding(content)
+    codec = encoding or guess_encoding(content)
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        text = "\0"
-        if encoding == "UTF-8":
-            text, encoding = _windows(path, content, error.start), "Windows-1252"
+        name, text = _common_name(codec), content.decode(codec)
+    except LookupError:
+        raise DisticlError(f"unknown encoding {codec!r}; try one such as utf-8 or cp1251") from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise DisticlError(
+            f"{path}, line {line}: not valid {_common_name(codec)}; save it as UTF-8, or {_REMEDY}"
+        ) from None
     if "\0" in text:
-        raise DisticlError(f"{path}: not a text file in UTF-8, UTF-16 or Windows-1252, or has NULs")
+        raise DisticlError(f"{path}: not a text file, or has NULs; if it is text, {_REMEDY}")
+    guessed = not (encoding or name.startswith("UTF"))
+    notes = [f"{path}: not UTF-8, so read as {name}; if that is wrong, {_REMEDY}"] * guessed
     # Files joined end to end keep their byte order marks, and old programs end with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a"), encoding
-
-
-def read_lines(path: Path) -> tuple[list[str], str]:
-    text, encoding = read_text(path)
-    return split_lines(path, text), encoding
+    return Text(text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a"), name, notes)
 
 
 def split_lines(path: Path, text: str) -> list[str]:
@@ -48,28 +69,12 @@ def split_lines(path: Path, text: str) -> list[str]:
     return lines
 
 
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    even, odd = content[0:8:2], content[1:8:2]
-    if len(odd) == 4 and (not any(even)) != (not any(odd)):
-        return "UTF-16-BE" if any(odd) else "UTF-16-LE"
-    return "UTF-8"
+def read_list(path: Path, encoding: str | None = None) -> tuple[list[str], list[str]]:
+    """The lines that are not blank, and any notes."""
+    text = read_text(path, encoding)
+    return [line.strip() for line in split_lines(path, text.content) if line.strip()], text.notes
 
 
-def _windows(path: Path, content: bytes, first_fault: int) -> str:
-    """Windows-1252 fits almost any bytes, so it would garble a damaged UTF-8 file silently."""
-    if b"\0" in content:
-        return "\0"
-    valid = content.decode(errors="ignore")
-    faults = len(content) - len(valid.encode())
-    if len(valid) - len(valid.encode("ascii", "ignore")) < faults:
-        try:
-            return content.decode("cp1252")
-        except UnicodeDecodeError as error:
-            first_fault = error.start
-    line = content.count(b"\n", 0, first_fault) + 1
-    raise DisticlError(
-        f"{path}, line {line}: the file is neither all UTF-8 nor all Windows-1252; save it as UTF-8"
-    )
+def _common_name(codec: str) -> str:
+    name = codecs.lookup(codec).name.upper().removesuffix("-SIG")
+    return name.replace("CP125", "Windows-125").replace("ISO8859", "ISO-8859")

@@ -4,10 +4,11 @@ import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import multimode
 
 from disticl.data import limits
 from disticl.data.columns import HEADER_ROWS, Columns, RawTable, Row, Wanted, pick
-from disticl.data.formats.decoding import read_lines
+from disticl.data.formats.decoding import read_text, split_lines
 from disticl.errors import DisticlError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -15,18 +16,48 @@ _NONE = "\0"  # for one column, whose texts may hold any separator; no text file
 
 
 def read(path: Path, wanted: Wanted) -> RawTable:
-    lines, encoding = read_lines(path)
+    text, encoding, notes = read_text(path, wanted.dialect.encoding)
+    lines = split_lines(path, text)
     first = next((n for n, line in enumerate(lines) if line.strip()), None)
     if first is None:
         raise DisticlError(f"{path}: the file is empty; it needs a header such as text,label")
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_CHARACTERS))
-    top = [_split(line, wanted) for line in lines[first : first + HEADER_ROWS]]
-    chosen = wanted.choose_header([cells for _, cells in top])
-    (separator, header), start = top[chosen], first + chosen + 1
-    columns = wanted.find(header, f"{path}, line {start}")
-    form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, header on line {start}"
+    if wanted.dialect.header:
+        top = [_split(line, wanted) for line in lines[first : first + HEADER_ROWS]]
+        chosen = wanted.choose_header([cells for _, cells in top])
+        (separator, header), start = top[chosen], first + chosen + 1
+        if not wanted.roles_in(header):  # only for the refusal, then
+            separator = _shape(lines[start - 1 :])[0]
+            header = next(iter(_sample(lines[start - 1 : start], separator)), header)
+        below = _sample(lines[start:], separator)
+        columns, where = (
+            wanted.find(header, f"{path}, line {start}", below),
+            f"header on line {start}",
+        )
+    else:
+        (separator, width), start = _shape(lines[first:]), first
+        columns, where = wanted.numbered(width, str(path)), "no header"
+    form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, {where}"
     body = [line + "\n" for line in lines[start:]]
-    return RawTable(form, "line", columns, _rows(path, body, start, separator, columns))
+    return RawTable(form, "line", columns, _rows(path, body, start, separator, columns), notes)
+
+
+def _sample(lines: list[str], separator: str) -> list[list[str]]:
+    top = (line[:20_000] + "\n" for line in lines[:HEADER_ROWS])
+    rows = csv.reader(top, delimiter=separator, skipinitialspace=True)
+    return [row for row in rows if any(map(str.strip, row))]
+
+
+def _shape(lines: list[str]) -> tuple[str, int]:
+    """Without a header: the separator that most rows have, most evenly, and their width."""
+    shapes = []
+    for separator in reversed(_SEPARATORS):  # on a tie the comma loses, since texts have commas
+        widths = [len(row) for row in _sample(lines, separator)]
+        width = max(multimode(widths), default=1)
+        if width > 1 and sum(own > 1 for own in widths) > 0.7 * len(widths):
+            shapes.append((widths.count(width) / len(widths), separator, width))
+    _, separator, width = max(shapes, key=lambda shape: shape[0], default=(0, _NONE, 1))
+    return separator, width
 
 
 def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
@@ -56,6 +87,10 @@ def _rows(
     number = start + 1
     try:
         for cells in reader:
+            if not bare and any(cell.endswith("\\") for cell in cells[:-1]):
+                record = "".join(body[number - start - 1 : reader.line_num])
+                if any(cell.endswith('"') for cell in cells) and '""' not in record:
+                    raise csv.Error
             if any(map(str.strip, cells[width:])):
                 raise DisticlError(
                     f"{path}, line {number}: {len(cells)} cells under {width} columns; "
@@ -65,6 +100,11 @@ def _rows(
                 yield number, pick(cells, columns)
             number = start + 1 + reader.line_num
     except csv.Error as error:
+        if any('\\"' in line for line in body[number - start - 1 : reader.line_num]):
+            raise DisticlError(
+                f'{path}, line {number}: backslash escapes (\\") are not CSV; write a quotation '
+                'mark within a text as "", or export the file again without an escape character'
+            ) from None
         raise DisticlError(f"{path}, line {number}: unbalanced quotation marks ({error})") from None
 
 

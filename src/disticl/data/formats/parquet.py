@@ -22,17 +22,23 @@ def read(path: Path, wanted: Wanted) -> RawTable:
         raise _damaged(path, error) from None
     columns = wanted.find(schema.names, str(path))
     fields = [schema.field(position) for position in columns.positions.values()]
-    for field in fields:
-        if pa.types.is_nested(field.type):
+    for role, field in zip(columns.positions, fields, strict=True):
+        listed = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
+        if pa.types.is_nested(field.type) and not (listed and role == "label"):
             raise DisticlError(f"{path}: column {field.name!r} holds neither texts nor numbers")
     names = [field.name for field in fields]
     groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
     chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
-    size = sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in names)
+    size = sum(
+        c.total_uncompressed_size
+        for c in chunks
+        if c.path_in_schema.partition(".list.")[0] in names
+    )
     limits.check_size(path, size, unpacked=True)
     limits.check_rows(path, metadata.num_rows)
     # A repeated text takes no room in the file. Left as codes, it takes none in memory either.
     plain = {c.path_in_schema for c in chunks if not c.has_dictionary_page}
+    plain |= {field.name for field in fields if pa.types.is_nested(field.type)}
     return RawTable("Parquet", "row", columns, _rows(path, names, list(set(names) - plain)))
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from disticl.data import limits
-from disticl.data.columns import NO_COLUMNS, RawTable, Row, Wanted, column_key
+from disticl.data.columns import NO_COLUMNS, RawTable, Row, Wanted, column_key, pick
 from disticl.data.formats.decoding import read_text, split_lines
 from disticl.errors import DisticlError
 
@@ -18,33 +19,43 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)  # numbers stay as t
 
 def read(path: Path, wanted: Wanted) -> RawTable:
     """Either suffix is used for either layout, so the content decides."""
-    text, encoding = read_text(path)
+    text, encoding, notes = read_text(path, wanted.dialect.encoding)
     content = text.strip()
     first, _, rest = content.partition("\n")
-    by_line = first.rstrip().endswith("}") and first[0] == "{" and bool(rest)
+    by_line = first[:1] + first.rstrip()[-1:] in ("{}", "[]") and bool(rest)
     if by_line or not content or (path.suffix.lower() != ".json" and content[0] != "["):
         lines = enumerate(split_lines(path, text), 1)
         records = [(n, _parse(path, line, n)) for n, line in lines if line.strip()]
-        return as_table(str(path), f"{encoding} JSON Lines", "line", records, wanted)
-    rows = _rows_of(path, _parse(path, text, 1), wanted)
-    limits.check_rows(path, len(rows))
-    return as_table(str(path), f"{encoding} JSON", "row", list(enumerate(rows, 1)), wanted)
+        table = as_table(str(path), f"{encoding} JSON Lines", "line", records, wanted)
+    else:
+        rows = _rows_of(path, _parse(path, text, 1), wanted)
+        limits.check_rows(path, len(rows))
+        table = as_table(str(path), f"{encoding} JSON", "row", list(enumerate(rows, 1)), wanted)
+    return replace(table, notes=notes)
 
 
 def as_table(
     name: str, form: str, unit: str, records: Sequence[Record], wanted: Wanted
 ) -> RawTable:
+    if not wanted.dialect.header and records and _all([row for _, row in records], list):
+        numbered = wanted.numbered(len(records[0][1]), name)
+        return RawTable(
+            form, unit, numbered, ((n, pick(row, numbered)) for n, row in records if row)
+        )
     key = cache(column_key)
     header: dict[str, str] = {}
     for number, fields in records:
         if not isinstance(fields, dict | None):
-            raise DisticlError(f"{name}, {unit} {number}: expected an object of named fields")
+            raise DisticlError(
+                f"{name}, {unit} {number}: expected an object of named fields"
+                + "; for rows that are lists, use --no-header" * isinstance(fields, list)
+            )
         for field in fields or ():
             header.setdefault(key(field), field)
     if not header:
         return RawTable(form, unit, NO_COLUMNS)
     columns = wanted.find(list(header.values()), f"{name}, {unit} {records[0][0]}")
-    keys = [key(columns.header[position]) for position in columns.positions.values()]
+    keys = [list(header)[position] for position in columns.positions.values()]
 
     def rows() -> Iterator[Row]:
         for number, fields in records:
@@ -74,7 +85,7 @@ def _rows_of(path: Path, document: Any, wanted: Wanted) -> list[Any]:
     if not isinstance(document, dict):
         raise DisticlError(f"{path}: expected a list of objects, one for each row")
     values = list(document.values())
-    if wanted.is_header(list(document)):
+    if wanted.dialect.header and wanted.is_header(list(document)):
         if all(isinstance(column, dict) for column in values):
             index = dict.fromkeys(row for column in values for row in column)
             return [{name: column.get(row) for name, column in document.items()} for row in index]
@@ -87,8 +98,14 @@ def _rows_of(path: Path, document: Any, wanted: Wanted) -> list[Any]:
     if isinstance(names, list) and _all(data, list):
         return [dict(zip(map(str, names), row, strict=False)) for row in document["data"]]
     lists = [name for name, value in document.items() if value and _all(value, dict)]
+    lists = lists or [name for name, value in document.items() if value and _all(value, list)]
     if len(lists) > 1:
-        raise DisticlError(f"{path}: the rows could be under {' or '.join(map(repr, lists[:9]))}")
+        raise DisticlError(
+            f"{path}: it holds a list of rows, such as a split, under each key, so the rows could "
+            f"be under {' or '.join(map(repr, lists[:9]))}; save each as a file of its own. The "
+            "layouts that are read: a list of objects, an object a line, an object of columns, "
+            "and with --no-header a list of lists"
+        )
     return list(document[lists[0]]) if lists else values if _all(values, dict) else [document]
 
 

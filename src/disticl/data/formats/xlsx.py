@@ -38,19 +38,21 @@ def _table(path: Path, book: Any, wanted: Wanted) -> RawTable:
         sheet.reset_dimensions()  # some programs state them wrongly
         top = list(islice(sheet.iter_rows(values_only=True), HEADER_ROWS))
         if sheet.sheet_state == "visible" and any(map(any, top)):
-            start = wanted.choose_header(top)
-            sheets.append((sheet, start + 1, top[start]))
+            start = wanted.choose_header(top) + 1 if wanted.dialect.header else 0
+            sheets.append(
+                (sheet, start, top[start - 1] if start else max(top, key=len), top[start:])
+            )
     if not sheets:
         raise DisticlError(f"{path}: the file is empty; it needs a header such as text, label")
-    fitting = [entry for entry in sheets if wanted.is_header(entry[2])]
+    fitting = [entry for entry in sheets if not entry[1] or wanted.is_header(entry[2])]
     if len(fitting) > 1:
         names = " or ".join(repr(entry[0].title) for entry in fitting)
         raise DisticlError(
             f"{path}: the rows could be on sheet {names}; hide the others, or save each as a file"
         )
-    sheet, start, header = max(sheets, key=lambda entry: wanted.roles_in(entry[2]))
-    columns = wanted.find(header, f"{path}, row {start}")
-    form = f"xlsx, sheet {sheet.title!r}, header in row {start}"
+    sheet, start, header, below = max(sheets, key=lambda entry: wanted.roles_in(entry[2]))
+    columns = wanted.find(header, f"{path}, row {start or 1}", below)
+    form = f"xlsx, sheet {sheet.title!r}, " + (f"header in row {start}" if start else "no header")
     return RawTable(form, "row", columns, list(_rows(path, sheet, start, columns)))
 
 

@@ -12,11 +12,13 @@ from torch.optim.adam import adam
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.network import Ledger
+from disticl.errors import DisticlError
 from disticl.icl.methods.allocator import Allocator
 from disticl.icl.methods.oracle_budgets import quantise
 
 WIDTH, BATCH, RATES = 300, 8, (0.01, 0.003)  # the paper's
 EPOCHS, HELD_OUT = 10, 0.2
+_MOST_LEVELS = 100_000
 _ADAM: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.999,
@@ -41,6 +43,8 @@ def train_allocator(
     train = order[len(held) :] if len(x) > 1 else held
 
     levels = int(quantise(np.array(k), delta, quant_ratio)) + 1
+    if levels > _MOST_LEVELS:
+        raise DisticlError(f"k / delta may be at most {_MOST_LEVELS:,}; lower k or raise delta")
     widths = [x.shape[1], WIDTH, WIDTH, levels]
     best = _initial(len(y), widths, generator)
     least = torch.full((len(y),), torch.inf)

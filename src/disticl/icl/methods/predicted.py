@@ -9,6 +9,7 @@ from disticl.icl.methods.base import Context, Gathered, fetch_nearest
 from disticl.icl.methods.estimates import Closeness, shares_by_size
 from disticl.icl.methods.joint_allocator import JointAllocator
 
+_MOST_TRIALS = 2**31 - 1  # of scipy's binomial distribution
 _VOTERS = 10  # whatever k is, since the proxy set is small
 
 
@@ -56,8 +57,10 @@ def allocate(context: Context, shares: Doubles) -> Ints:
     """
     k, tariff = context.k, context.network.tariff
     sizes = np.array([summary.size for summary in context.summaries])
-    steps = np.arange(k)
-    gains = bdtrc(steps, k, np.clip(shares, 0, 1)[..., None])
+    if tariff.cap == np.inf and context.total >= np.minimum(sizes, k).sum():
+        return np.tile(np.minimum(sizes, k), (len(shares), 1))
+    steps = np.arange(max(1, min(k, sizes.max())))
+    gains = bdtrc(steps, min(k, _MOST_TRIALS), np.clip(shares, 0, 1)[..., None])
     gains = np.where(steps < sizes[:, None], gains, -1)
 
     def buy(worth: Doubles) -> Ints:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from disticl.data.corrections import corrections
 from disticl.data.sources import Source
 from disticl.icl.settings.experiments import Case
 from disticl.icl.settings.tasks import Task
@@ -80,10 +81,11 @@ class DataJobs:
             "max_test": max_test or task.max_test,
             "max_words": self._options.max_words,
         }
+        settings |= task.dialects
         if not task.own_files:
             settings["label_column"] = task.label_column or "label"
         # The same files may be one `train` file or one client's.
-        named = fingerprint + "-by-file" * bool(task.client_files)
+        named = fingerprint + "-by-file" * bool(task.client_files) + corrections(source, settings)
         paths = {"source": asdict(source), "fingerprint": fingerprint}
         return Job(STAGES["load"], name, {}, settings, paths, named)
 

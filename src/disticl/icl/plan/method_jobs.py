@@ -6,6 +6,7 @@ from typing import Any
 
 from disticl.icl.plan.data_jobs import STAGES, DataJobs
 from disticl.icl.settings.names import METHODS
+from disticl.llm.prompts import after_a_space
 from disticl.plan.jobs import Job, download
 from disticl.settings.llms import LLM
 from disticl.settings.names import NO_LLM, OracleMode
@@ -108,9 +109,12 @@ class CaseGraph(DataJobs):
         else:
             settings |= {"scoring": options.scoring, "calibrate": options.calibrate}
         label = f"{retrieved.label}-{Path(llm.name).name}"
+        # Only the runs whose answers a correction changed get a new name.
+        changes = {"braces": task.escapes, "space": llm.endpoint and after_a_space(task.labels)}
+        corrected = [name for name, applies in changes.items() if applies] or None
         if llm.endpoint:  # never sharded, so that `concurrency` bounds the requests
             paths = self._cache | {"transport": llm.transport}
-            return [Job(STAGES["infer_endpoint"], label, inputs, settings, paths)]
+            return [Job(STAGES["infer_endpoint"], label, inputs, settings, paths, corrected)]
         inputs["model"], shards = download(llm.name, llm.revision), self._study.shards
         return [
             Job(
@@ -119,6 +123,7 @@ class CaseGraph(DataJobs):
                 inputs,
                 settings | {"shard": n, "shards": shards},
                 self._cache,
+                corrected,
             )
             for n in range(shards)
         ]

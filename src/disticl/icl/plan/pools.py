@@ -18,10 +18,13 @@ RULES = ("infer", "infer_endpoint")
 _SHARED = ("llm", "shard", "shards")  # the settings that a pool's runs have in common
 
 
-def pool(planned: Mapping[str, Job], wanted: Iterable[Job]) -> dict[str, Job]:
+def pool(
+    planned: Mapping[str, Job], wanted: Iterable[Job], assigned: Mapping[str, str]
+) -> dict[str, Job]:
     """By a planned job's path, the job to run in its place.
 
     Runs that no `wanted` job needs get pools of their own, so that a target stays small.
+    `assigned` names the pools where another process has chosen them already.
     """
     needed = {own.path for job in wanted for own in (job, *job.parents)}
     stored = _stored()
@@ -29,7 +32,7 @@ def pool(planned: Mapping[str, Job], wanted: Iterable[Job]) -> dict[str, Job]:
     for path, run in planned.items():
         if run.rule in RULES:
             # A run may also have a file to itself, in the format `predictions`.
-            holder = run.name if Path(path).exists() else stored.get(path)
+            holder = assigned.get(path) or (run.name if Path(path).exists() else stored.get(path))
             groups[holder, "" if holder else _key(run, path in needed)].append(run)
     substitutes: dict[str, Job] = {}
     for (holder, _), runs in groups.items():

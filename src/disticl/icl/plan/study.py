@@ -142,7 +142,11 @@ class Plan(WorkPlan):
     @cached_property
     def substitutes(self) -> dict[str, Job]:
         sections = [self.sections[name] for name in self.wanted or self.sections]
-        return pool(self.planned, [job for section in sections for job in section.jobs.values()])
+        return pool(
+            self.planned,
+            [job for section in sections for job in section.jobs.values()],
+            self.assigned,
+        )
 
     @property
     def resolved(self) -> Record:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from disticl.data.sources import Source, check_file_type, in_folder
-from disticl.errors import DisticlError
+from disticl.errors import DisticlError, unknown
 from disticl.icl.settings.names import Partition
 from disticl.llm.prompts import Prompt
 from disticl.settings.fields import Money, Natural, Positive, null
@@ -39,6 +39,8 @@ class Task(Prompt):
     label_column: str | None = None
     client_column: str | None = None
     file_labels: tuple[str, ...] = ()
+    encoding: str | dict[str, str] | None = None
+    header: bool | dict[str, bool] = True
 
     target_column: str | None = None
     max_tokens: Positive = 48
@@ -49,7 +51,7 @@ class Task(Prompt):
     classes_per_client: Positive = 1
     dirichlet_alpha: float = Field(default=1.5, gt=0)
 
-    k: Positive = 8
+    k: Annotated[Positive, Field(le=10**15)] = 8
     budget: Annotated[int | str, BeforeValidator(_budget)] = "k"
     prices: tuple[Money, ...] = ()
     spending_cap: Money | None = None
@@ -59,12 +61,23 @@ class Task(Prompt):
     proxy_class: Natural | None = None
     proxy_from: str | None = None
     delta: Positive = 2
-    buffer: Natural = 0
+    buffer: Annotated[Natural, Field(le=10**15)] = 0
     quant_ratio: float = Field(default=0.5, gt=0, le=1)
 
     @property
     def prompt(self) -> Prompt:
         return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
+
+    @property
+    def dialects(self) -> dict[str, Any]:
+        """`encoding` and `header`, where they are set. A mapping becomes a list by file."""
+        files = [*(self.client_files or [self.train]), *filter(None, [self.test])]
+        usual = {"encoding": None, "header": True}
+        return {
+            key: [given.get(name, default) for name in files] if isinstance(given, dict) else given
+            for key, default in usual.items()
+            if (given := getattr(self, key)) != default
+        }
 
     @property
     def total_budget(self) -> int:
@@ -104,6 +117,10 @@ class Task(Prompt):
             if getattr(self, key) and not self.own_files:
                 what = "`labels` as a mapping" if key == "file_labels" else f"`{key}`"
                 raise ValueError(f"{what} needs `train` or `client_files`")
+        for key in ("encoding", "header"):
+            given, files = getattr(self, key), [*self.client_files, self.train, self.test]
+            for name in given.keys() - files if isinstance(given, dict) else ():
+                raise ValueError(f"{key}: {unknown('file', name, filter(None, files))}")
         if self.file_labels and len(self.file_labels) != len(self.labels):
             raise ValueError("`labels` needs one word for each of the files' labels")
         return self

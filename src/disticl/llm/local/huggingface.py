@@ -10,6 +10,7 @@ import torch
 
 from disticl.data.hub import fetch_model, model_errors
 from disticl.errors import DisticlError
+from disticl.files import read_json
 from disticl.llm.base import Scores
 from disticl.llm.local.decoder import Decoder, as_decoder
 from disticl.llm.local.greedy import Generator, continuations
@@ -117,24 +118,28 @@ class HuggingFaceLLM:
                 f"{self._context_length}"
             )
 
-    def _load(self, kind: str, **options: Any) -> Any:
-        import transformers  # takes seconds, which a job whose prompts are cached can save
+    def check(self) -> None:
+        """Raise for what would spoil every answer. The weights stay as they are stored."""
+        from disticl.llm.local.loading import load_model
 
-        with model_errors(self.name):
-            return getattr(transformers, kind).from_pretrained(self._files.folder, **options)
+        self._tokenizer.context("a")
+        load_model(self.name, self._files.folder, dtype="auto")
 
     @cached_property
     def _tokenizer(self) -> PromptTokenizer:
-        return PromptTokenizer(self._load("AutoTokenizer"), self._chat)
+        # Importing transformers takes seconds, which a job whose prompts are cached can save.
+        from disticl.llm.local.loading import load_tokenizer
+
+        return PromptTokenizer(load_tokenizer(self.name, self._files.folder), self._chat)
 
     @cached_property
     def _context_length(self) -> int:
-        with model_errors(self.name):
-            stored = json.loads((self._files.folder / "config.json").read_bytes())
-        if length := stored.get("max_position_embeddings"):
-            return int(length)
-        config = self._load("AutoConfig").get_text_config()
-        return getattr(config, "max_position_embeddings", None) or 1 << 30
+        stored = read_json(self._files.folder / "config.json")
+        if isinstance(length := stored.get("max_position_embeddings"), int) and length > 0:
+            return length
+        from disticl.llm.local.loading import context_length
+
+        return context_length(self.name, self._files.folder)
 
     @cached_property
     def _eos(self) -> set[int | None]:
@@ -165,12 +170,14 @@ class HuggingFaceLLM:
     @cached_property
     def _model(self) -> Any:
         """A `Decoder` where the architecture is known, or else the model as it was loaded."""
+        from disticl.llm.local.loading import load_model
+
         gpu = torch.cuda.is_available()
         # "sequential" fills one GPU before the next; only a model on one device can be packed.
         options = {"dtype": _DTYPES[self.precision], "device_map": "sequential" if gpu else None}
         try:
-            model = self._load("AutoModelForCausalLM", **options)
-            decoder = as_decoder(model.eval().requires_grad_(False))
+            model = load_model(self.name, self._files.folder, **options)
+            decoder = as_decoder(model)
         except torch.OutOfMemoryError:
             raise DisticlError(
                 f"out of memory loading {self.name} in {self.precision}; is the GPU in use?"

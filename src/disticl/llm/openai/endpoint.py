@@ -9,8 +9,16 @@ import numpy as np
 from disticl.llm.base import Scores
 from disticl.llm.openai.api import Api
 from disticl.llm.openai.keys import scrub_answer
-from disticl.llm.openai.matching import by_first_token, by_text, start_apart, without_opening
+from disticl.llm.openai.matching import (
+    by_first_token,
+    by_text,
+    space_leads,
+    start_apart,
+    through_the_space,
+    without_opening,
+)
 from disticl.llm.openai.parallel import in_parallel
+from disticl.llm.prompts import after_a_space
 from disticl.settings.llms import LLM
 from disticl.settings.names import Scoring
 
@@ -61,8 +69,11 @@ class EndpointLLM:
         if self._entry.alternatives and start_apart(labels):
             count = self._entry.alternatives
             options = {"logprobs": True, "top_logprobs": count} if chat else {"logprobs": count}
-            reply = self._api.ask(text, stopping, max_tokens=1, **options)
-            scores, settled = by_first_token(reply.alternatives, labels, opening, chat)
+            first = self._api.ask(text, stopping, max_tokens=1, **options).alternatives
+            if not chat and after_a_space(labels) and space_leads(first, labels):
+                second = self._api.ask(text + " ", stopping, max_tokens=1, **options).alternatives
+                first = through_the_space(first, second)
+            scores, settled = by_first_token(first, labels, opening, chat)
             if settled:
                 return scores
         answer = self._line(text, self._label_tokens(prompt, labels), stopping)

@@ -7,6 +7,9 @@ import numpy as np
 
 from disticl.llm.base import Scores
 
+Alternatives = Sequence[tuple[str, float]]  # next tokens, with their log-probabilities
+
+_SPACES = (" ", "Ġ", "▁")
 _TELLING = 3  # characters; " a" is more likely a word of its own than the start of "account"
 
 
@@ -25,7 +28,7 @@ def start_apart(labels: Sequence[str]) -> bool:
 
 
 def by_first_token(
-    alternatives: Sequence[tuple[str, float]], labels: Sequence[str], opening: str, chat: bool
+    alternatives: Alternatives, labels: Sequence[str], opening: str, chat: bool
 ) -> tuple[Scores, bool]:
     """Each label's log-probability, and whether the first token settles the answer.
 
@@ -48,6 +51,24 @@ def by_first_token(
     if chat:  # it may be leading up to its answer, as with "Topic:" or "**"
         return scores, bool(_words(best)) and not _begins(best, [*names, spell(opening)])
     return scores, not _begins(best, names)
+
+
+def space_leads(alternatives: Alternatives, labels: Sequence[str]) -> bool:
+    """Whether a bare space, as many tokenizers put before a digit, is likelier than any label."""
+    spaces = [score for token, score in alternatives if token in _SPACES]
+    return bool(spaces) and max(spaces) > by_first_token(alternatives, labels, "", False)[0].max()
+
+
+def through_the_space(first: Alternatives, second: Alternatives) -> list[tuple[str, float]]:
+    """The ways to begin with a space: in one token, or with a bare one and then one of `second`.
+
+    None if the model goes on with yet more space, so that a generated line decides.
+    """
+    if not second or not _bare(max(second, key=lambda pair: pair[1])[0]):
+        return []
+    space = max(score for token, score in first if token in _SPACES)
+    spaced = [(token, score) for token, score in first if token[:1] in _SPACES and _bare(token)]
+    return spaced + [(token, space + score) for token, score in second]
 
 
 def _begins(token: str, names: Sequence[str]) -> bool:

@@ -1,0 +1,67 @@
+"""Tell the sources that a corrected reader reads differently, so that they alone get new names.
+
+Raising the version of `load` instead would repeat everyone's inference. The plan calls this, so it
+reads a file as a table only where the bytes give it reason to.
+"""
+
+import json
+import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from disticl.data import limits
+from disticl.data.formats.decoding import WESTERN, guess_encoding
+from disticl.data.sources import Source
+from disticl.errors import DisticlError
+from disticl.files import remembered, visible_files
+
+_ZERO_AFTER_COMMA = re.compile(r'(?:^|["\t;|]) *-?\d+,0+ *(?:$|["\t;|\r])', re.MULTILINE)
+
+
+def corrections(source: Source, settings: dict[str, Any]) -> str:
+    """A suffix for the source's fingerprint, which is empty for nearly all."""
+    if source.hub:
+        unnamed = not (settings["n_classes"] or settings["target_column"])
+        return "-class-names" * (unnamed and _may_name_classes(Path(source.hub)))
+    names = [*source.client_files, source.train, source.test, source.classes]
+    paths = [Path(name) for name in names if name]
+    columns = [settings["text_column"], settings["label_column"]]
+    return remembered(
+        paths, f"corrections {json.dumps(columns)}", partial(_of_files, paths, *columns)
+    )
+
+
+def _may_name_classes(folder: Path) -> bool:
+    """Of a data set on the hub, that cannot be known without the network."""
+    files = visible_files(folder)
+
+    def search() -> str:
+        return "yes" * any(re.search(rb"ClassLabel|class_label", p.read_bytes()) for p in files)
+
+    return not folder.is_dir() or bool(remembered(files, "class names", search))
+
+
+def _of_files(paths: list[Path], text_column: str | None, label_column: str | None) -> str:
+    found = ""
+    for number, path in enumerate(paths):
+        if path.suffix.lower() in (".xlsx", ".parquet") or path.stat().st_size > limits.MAX_BYTES:
+            continue
+        content = path.read_bytes()
+        codec = guess_encoding(content)
+        text = content.decode(codec, "replace")
+        if not codec.startswith("utf") and text != content.decode(WESTERN, "replace"):
+            found += f"-{number}-{codec}"
+        if _ZERO_AFTER_COMMA.search(text) and _keeps_a_list(path, text_column, label_column):
+            found += f"-{number}-lists"
+    return found
+
+
+def _keeps_a_list(path: Path, text_column: str | None, label_column: str | None) -> bool:
+    from disticl.data.files import read_examples  # imports numpy
+
+    with suppress(DisticlError):  # then no earlier reading of it is stored either
+        labels = set(read_examples(path, text_column, label_column).labels)
+        return any(re.fullmatch(r"-?\d+,(?!000$)0+", label) for label in labels)
+    return False
