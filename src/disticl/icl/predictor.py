@@ -74,7 +74,7 @@ class Predictor:
             return Answers(votes(questions, classes), np.zeros_like(given), given, deciders)
         with self._lock:
             odds, dropped, scored = self._score(self.llm, [own.only(True) for own in questions])
-        matched = odds.any(axis=1)
+        matched = odds.sum(axis=1) > 0
         if self.vote_if_unmatched:
             odds = np.where(matched[:, None], odds, votes(questions, classes))
         # Examples without text cannot stand in a prompt. They vote, with their share of the weight.

@@ -88,7 +88,7 @@ class Encoder:
 
     def _lengths(self, texts: list[str]) -> list[int]:
         """In tokens. Warns once if the tokenizer does not know most of some texts."""
-        tokenizer, lengths, unread = self._model.tokenizer, [], 0
+        tokenizer, lengths, unread = self._model.tokenizer, list[int](), 0
         if callable(tokenizer):
             unknown = tokenizer.unk_token_id
         else:  # a static embedding's, without transformers' wrapper
@@ -141,7 +141,7 @@ def _check_transformer(name: str, body: Any, tokenizer: Any) -> None:
 
 def _is_unread(encoding: Any, unknown: int | None) -> bool:
     """Whether most of a text's characters became the token for unknown words."""
-    if unknown not in encoding.ids:
+    if unknown is None or unknown not in encoding.ids:
         return False
     sizes = np.array([end - start for start, end in encoding.offsets])
     return bool(2 * sizes[np.equal(encoding.ids, unknown)].sum() > sizes.sum())
