@@ -125,6 +125,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_pin(path: Path) -> tuple[str, int]:
     """The revision and the megabytes that `download_model` stored."""
+    path.stat()  # Snakemake puts off a job's resources when it meets FileNotFoundError
     facts = read_json(path)
     if not facts.keys() >= {"revision", "megabytes"}:
         raise DisticlError(f"{path} is damaged; delete it and run again")

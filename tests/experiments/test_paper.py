@@ -180,6 +180,6 @@ def test_the_settings_and_prompts_come_from_the_config(results):
 
 def test_the_report_holds_everything_and_needs_nothing_else(results):
     page = (results.folder / "report.html").read_text()
-    assert page.count("<table>") == len(results.plan.tables) // 3
+    assert page.count("<table>") == len(results.plan.tables) // 4
     assert page.count('src="data:image/png') == page.count("src=") == len(results.plan.figures) // 2
     assert not re.findall(r'href="[^#]', page)

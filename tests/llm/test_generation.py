@@ -117,7 +117,8 @@ def test_cached_lines_load_no_weights(tiny_model, alike, tmp_path, monkeypatch):
     name = tiny_model("gpt2")
     lines = generate(HuggingFaceLLM(name), alike, 4, tmp_path)
     assert generate(HuggingFaceLLM(name), alike, 2, tmp_path) != lines
-    monkeypatch.delattr(HuggingFaceLLM, "_load")
+    monkeypatch.delattr(HuggingFaceLLM, "_model")
+    monkeypatch.delattr(HuggingFaceLLM, "_tokenizer")
     assert generate(HuggingFaceLLM(name), alike[::-1], 4, tmp_path) == lines[::-1]
     assert [path.name for path in tmp_path.iterdir()] == ["generated"]
 

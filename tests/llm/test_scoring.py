@@ -186,7 +186,8 @@ def test_two_lanes_score_as_one_and_a_failure_in_either_is_raised(
     scores = llm.score(prompts, labels)
     assert [count for _, count in threads] == [1, 1]
     assert torch.get_num_threads() == 2
-    np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=5e-4)
     monkeypatch.setattr(PackedScorer, "_run", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         llm.score(prompts, labels)
+    torch.set_num_threads(1)
+    np.testing.assert_allclose(scores, full_passes(name, prompts, labels)[0], atol=5e-4)

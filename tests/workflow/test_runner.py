@@ -26,6 +26,7 @@ def test_a_rule_that_disagrees_with_the_plan_fails(root):
         named = dict.fromkeys(every - {*keys})
         rule = SimpleNamespace(input=named, params=named)
         facts = {"config": {}, "basedir": root, "is_main_process": False}
+        facts["overwrite_configfiles"] = []
         return Rules(SimpleNamespace(**facts, get_rule=lambda _: rule))
 
     every = set()
@@ -116,6 +117,6 @@ def test_data_are_read_once_and_only_as_they_were_planned(make_plan, run_jobs, r
     assert not Path(load.path).exists()
     Path("north.csv").write_text(original)
     preflight.check(plan, {load.path})
-    monkeypatch.setattr(loading, "_read", None)
+    monkeypatch.setattr(loading, "_from_files", None)
     run_jobs([load])
     assert Path(load.path).exists()

@@ -146,8 +146,8 @@ def _describe(answer: "Answer") -> str:
     lines = [
         f"Text: {printable(answer.text)}",
         f"Answer: {printable(answer.label)}",
-        f"Decided by: {_DECIDERS[answer.decided_by]}, from {answer.examples_used} examples",
         "Probabilities: " + ", ".join(f"{printable(label)} {p:.2f}" for label, p in odds),
+        f"Decided by: {_DECIDERS[answer.decided_by]}, from {answer.examples_used} examples",
     ]
     for client, count in answer.examples_sent.items():
         failure = f"; UNREACHABLE: {answer.reasons[client]}" if client in answer.reasons else ""

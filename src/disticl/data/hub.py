@@ -70,8 +70,8 @@ def model_config(name: str, revision: str | None = None, offline: bool = False) 
 def fetch_model(name: str, revision: str | None = None, offline: bool = False) -> ModelFiles:
     """Download what is missing of a model. With `offline`, only look in the hub's cache."""
     if Path(name).is_dir():
-        model_config(name)
         _require_weights(name, Path(name))
+        model_config(name)
         return ModelFiles(Path(name), hash_files(visible_files(Path(name)))[:40])
     # The hub's cache keeps each file in a folder named after its commit.
     folder = model_config(name, revision, offline).parent
