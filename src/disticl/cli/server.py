@@ -147,7 +147,7 @@ def _describe(answer: "Answer") -> str:
         f"Text: {printable(answer.text)}",
         f"Answer: {printable(answer.label)}",
         "Probabilities: " + ", ".join(f"{printable(label)} {p:.2f}" for label, p in odds),
-        f"Decided by: {_DECIDERS[answer.decided_by]}, from {answer.examples_used} examples",
+        f"Decided by: {_DECIDERS[answer.decided_by]}; examples used: {answer.examples_used}",
     ]
     for client, count in answer.examples_sent.items():
         failure = f"; UNREACHABLE: {answer.reasons[client]}" if client in answer.reasons else ""

@@ -19,7 +19,7 @@ from disticl.runner.status import failure
 
 _OURS = re.compile(r"(\[[\w.-]+\] )?((Warning|Error): .*)")
 _FAILED_JOB = re.compile(r"Error in (?:rule|group) ([\w-]+)")
-_RAISED = re.compile(r"^(?:OS|Permission|Memory|Import|ModuleNotFound)Error\b.*", re.MULTILINE)
+_RAISED = re.compile(r"^(?:OS|Permission|FileNotFound|Memory|Import)Error\b.*", re.MULTILINE)
 _BAR = "{bar:20} {percentage:3.0f}% {desc}"
 _CHECKING = "checking the data and the models"
 _MOST_FAILURES = 3
