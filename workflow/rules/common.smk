@@ -12,6 +12,12 @@ from disticl.runner.rules import Rules
 os.environ.setdefault("TQDM_DELAY", "5")
 os.environ.setdefault("TQDM_MININTERVAL", "20")
 os.environ.update(DISTICL_LIBRARY=str(LIBRARY))
+# A model frees and takes megabytes in every layer. glibc should keep them, in huge pages.
+os.environ.setdefault(
+    "GLIBC_TUNABLES",
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
+    ":glibc.malloc.trim_threshold=268435456",
+)
 
 study = Rules(workflow)
 plan = study.plan

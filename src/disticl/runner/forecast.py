@@ -41,7 +41,7 @@ class Forecast:
     def now(self) -> Outlook:
         now, jobs = time.time(), self._run["jobs"]
         spent, earned, left = (defaultdict[str, float](float) for _ in range(3))
-        running = Counter[str]()
+        running, current = Counter[str](), dict[str, float]()
         for job in jobs:
             rule, cost = job["rule"], _cost(job)
             record = self._finished.get(job["log"]) or job_record(job["log"])
@@ -54,9 +54,12 @@ class Forecast:
                 seconds = record.get("ended", now) - record["started"] + _START_SECONDS
                 spent[rule] += seconds * record["threads"]
                 earned[rule] += share * cost
+                if share < 1:
+                    current[rule] = seconds * record["threads"] / (share * cost)
             left[rule] += (1 - share) * cost
         self._cores = max(self._cores, running.total())
-        paces = {rule: spent[rule] / earned[rule] for rule in spent}
+        # A job that found its work in the cache says little, so one under way counts for more.
+        paces = {rule: spent[rule] / earned[rule] for rule in spent} | current
         seconds = sum(cost * paces.get(rule, 1) for rule, cost in left.items()) / self._cores
         elapsed = now - self._run["started"]
         share = elapsed / max(elapsed + seconds, 1e-9)

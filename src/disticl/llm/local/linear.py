@@ -27,7 +27,7 @@ def onednn_is_faster() -> bool:
     try:
         products = [partial(functional.linear, x, weight), partial(_onednn, x, _pack(weight), None)]
         best = [float("inf")] * 2
-        for which in (0, 1) * 4:
+        for which in (0, 1) * 10:
             start = time.thread_time()
             products[which]()
             best[which] = min(best[which], time.thread_time() - start)
@@ -35,7 +35,7 @@ def onednn_is_faster() -> bool:
         return False
     finally:
         torch.set_num_threads(threads)
-    return best[1] < 0.85 * best[0]  # a margin, so that noise does not flip the choice
+    return best[1] < 0.95 * best[0]  # a margin, so that noise does not flip the choice
 
 
 def is_native(dtype: torch.dtype, device: torch.device) -> bool:
