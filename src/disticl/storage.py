@@ -78,13 +78,23 @@ def read_arrays(
         return {n: file.get_tensor(n) for n in (file.keys() if names is None else names)}, notes
 
 
-def format_of(path: Path) -> str | None:
-    """The kind of a Parquet file, which goes by that suffix, or of a safetensors file."""
+def _read_header(path: Path) -> str | bytes | None:
+    """Of a Parquet file, which goes by that suffix, or of a safetensors file."""
+    header: str | bytes | None
     with _reading(path):
         if path.suffix == ".parquet":
             header = (parquet.read_schema(path).metadata or {}).get(b"disticl")
         else:
             with safe_open(path, framework="numpy") as file:
                 header = (file.metadata() or {}).get("disticl")
-    kind: str | None = json.loads(header or "{}").get("format")
+    return header
+
+
+def format_of(path: Path) -> str | None:
+    kind: str | None = json.loads(_read_header(path) or "{}").get("format")
     return kind
+
+
+def read_notes(path: Path, kind: str) -> Notes:
+    """Without reading the file's rows or arrays."""
+    return _notes(path, kind, _read_header(path))

@@ -7,11 +7,11 @@ from typing import Any
 
 from _job import run
 
-from disticl.icl.predictions import read_run
+from disticl.icl.predictions import read_run_notes
 from disticl.icl.report.metrics import collect
 from disticl.report.formats import write_metrics
 from disticl.report.manifest import write_manifest
-from disticl.storage import read_arrays, write_table
+from disticl.storage import read_notes, write_table
 
 
 def main(
@@ -34,7 +34,7 @@ def main(
 
     held = [(Path(file), Path(path).stem) for path, file in holders.items()]
     alone = [(path, path.stem) for path in answers if str(path) not in holders.values()]
-    notes = [read_run(*own).notes for own in held + alone]
+    notes = [read_run_notes(*own) for own in held + alone]
     usage: dict[str, Counter[str]] = defaultdict(Counter)
     for note in filter(lambda note: note["usage"], notes):
         usage[note["model"]].update(note["usage"])
@@ -43,7 +43,7 @@ def main(
         resolved,
         datasets,
         {note["hardware"] for note in notes},
-        encoders=sorted({read_arrays(path, "vectors", [])[1]["model"] for path in vectors}),
+        encoders=sorted({read_notes(path, "vectors")["model"] for path in vectors}),
         llms=sorted({note["model"] for note in notes if note["model"]}),
         endpoint_usage=usage,
         fingerprint=fingerprint,

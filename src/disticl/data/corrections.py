@@ -25,9 +25,7 @@ def corrections(source: Source, settings: dict[str, Any]) -> str:
     if source.hub:
         unnamed = not (settings["n_classes"] or settings["target_column"])
         return "-class-names" * (unnamed and _may_name_classes(Path(source.hub)))
-    names = [*source.client_files, source.train, source.test, source.classes]
-    paths = [Path(name) for name in names if name]
-    columns = [settings["text_column"], settings["label_column"]]
+    paths, columns = source.files, [settings["text_column"], settings["label_column"]]
     return remembered(
         paths, f"corrections {json.dumps(columns)}", partial(_of_files, paths, *columns)
     )

@@ -22,13 +22,16 @@ class Source:
     client_files: Sequence[str] = ()  # in place of `train`
     own: bool = False  # the user's files, not a published data set
 
+    @property
+    def files(self) -> list[Path]:
+        names = (*self.client_files, self.train, self.test, self.classes)
+        return [Path(name) for name in names if name]
+
     def fingerprint(self) -> str:
         """A hash of the content, so that moving the files reruns nothing and editing them does."""
         if self.hub and not Path(self.hub).is_dir():
             return self.hub
-        names = (*self.client_files, self.train, self.test, self.classes)
-        paths = [Path(name) for name in names if name]
-        return hash_files(visible_files(Path(self.hub)) if self.hub else paths)
+        return hash_files(visible_files(Path(self.hub)) if self.hub else self.files)
 
 
 def check_file_type(path: Path) -> None:

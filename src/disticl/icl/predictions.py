@@ -10,7 +10,7 @@ import pyarrow as pa
 from disticl.arrays import Doubles
 from disticl.files import FORMATS, write_json
 from disticl.report.manifest import describe_hardware
-from disticl.storage import Notes, format_of, read_table, write_table
+from disticl.storage import Notes, format_of, read_notes, read_table, write_table
 
 ROW = ["seed", "variant", "query"]
 
@@ -55,6 +55,12 @@ def read_run(path: Path, name: str) -> Predictions:
     columns, notes = read_table(path, "answers", where=("run", name))
     del columns["run"]
     return Predictions(columns, notes["runs"][name])
+
+
+def read_run_notes(path: Path, name: str) -> Notes:
+    if format_of(path) != "answers":
+        return read_notes(path, "predictions")
+    return dict(read_notes(path, "answers")["runs"][name])
 
 
 def read_shards(paths: Sequence[Path], names: Sequence[str]) -> Predictions:

@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from disticl.data.hub import fetch_model, model_config, pinned_revision
@@ -24,23 +25,26 @@ def check_models(pending: list[Job]) -> None:
         for model in job.parents
         if model.rule == "download_model"
     }
-    for check in (_find, _try):  # a misspelt name is found before another model is downloaded
-        for (path, rule, chat), model in uses.items():
-            name, revision = model.settings["name"], model.settings["revision"]
-            try:
-                check(
-                    name,
-                    pinned_revision(Path(path)) if Path(path).exists() else revision,
-                    rule,
-                    chat,
-                )
-            except DisticlError as error:
-                hint = SKIP_HINT * (rule in ("infer", "paraphrase"))
-                raise DisticlError(f"{error}{hint}") from None
+    # A misspelt name is found before another model is downloaded.
+    for (_, rule, _), model in uses.items():
+        with _hinting(rule):
+            model_config(*_name_and_revision(model))
+    for (_, rule, chat), model in uses.items():
+        with _hinting(rule):
+            _try(*_name_and_revision(model), rule, chat)
 
 
-def _find(name: str, revision: str | None, rule: str, chat: bool) -> None:
-    model_config(name, revision)
+def _name_and_revision(model: Job) -> tuple[str, str | None]:
+    pin, own = Path(model.path), model.settings
+    return own["name"], pinned_revision(pin) if pin.exists() else own["revision"]
+
+
+@contextmanager
+def _hinting(rule: str) -> Iterator[None]:
+    try:
+        yield
+    except DisticlError as error:
+        raise DisticlError(f"{error}{SKIP_HINT * (rule in ('infer', 'paraphrase'))}") from None
 
 
 def _try(name: str, revision: str | None, rule: str, chat: bool) -> None:

@@ -35,14 +35,8 @@ class WorkPlan(ABC):
 
     def _use(self, section: Section, *jobs: Job) -> None:
         for job in jobs:
-            self._add_job(job)
+            _add_with_parents(self.planned, job)
             section.jobs[job.path] = job
-
-    def _add_job(self, job: Job) -> None:
-        if job.path not in self.planned:
-            for parent in job.parents:
-                self._add_job(parent)
-            self.planned[job.path] = job
 
     def _sources(self, rule: str) -> Record:
         return {job.label: job.fingerprint for job in self.planned.values() if job.rule == rule}
@@ -56,15 +50,8 @@ class WorkPlan(ABC):
     def jobs(self) -> dict[str, Job]:
         """Each comes after those that it reads from."""
         ordered: dict[str, Job] = {}
-
-        def add(job: Job) -> None:
-            if job.path not in ordered:
-                for parent in job.parents:
-                    add(parent)
-                ordered[job.path] = job
-
         for path, job in self.planned.items():
-            add(self.substitutes.get(path, job))
+            _add_with_parents(ordered, self.substitutes.get(path, job))
         return ordered
 
     def paths(self, *rules: str) -> list[str]:
@@ -115,6 +102,13 @@ class WorkPlan(ABC):
     @abstractmethod
     def resolved(self) -> Record:
         """The settings with every default filled in, and each case's task in full."""
+
+
+def _add_with_parents(jobs: dict[str, Job], job: Job) -> None:
+    if job.path not in jobs:
+        for parent in job.parents:
+            _add_with_parents(jobs, parent)
+        jobs[job.path] = job
 
 
 def jobs_to_run(pending: Iterable[Job]) -> str:

@@ -19,6 +19,10 @@ Record = dict[str, Any]
 _INTERVAL = 2  # seconds between a job's reports
 
 
+def _record_path(log: str | Path) -> Path:
+    return Path(log).with_suffix(".state")
+
+
 def _begun() -> Record:
     process = psutil.Process()
     where = {"host": socket.gethostname(), "pid": process.pid, "born": process.create_time()}
@@ -41,7 +45,7 @@ def is_alive(record: Record) -> bool:
 
 class JobRecord:
     def __init__(self, log: Path, threads: int) -> None:
-        self._path, self._facts = log.with_suffix(".state"), _begun() | {"threads": threads}
+        self._path, self._facts = _record_path(log), _begun() | {"threads": threads}
         self._written = 0.0
         self.advance(0)
 
@@ -58,7 +62,7 @@ class JobRecord:
 
 
 def job_record(log: str) -> Record:
-    return read_json(Path(log).with_suffix(".state"))
+    return read_json(_record_path(log))
 
 
 def run_path(folder: str | Path) -> Path:
@@ -69,7 +73,7 @@ def begin_run(folder: str, jobs: Iterable[Record], **facts: Any) -> None:
     """`jobs` each have a `rule` and a `log`."""
     listed = list(jobs)
     for job in listed:
-        Path(job["log"]).with_suffix(".state").unlink(missing_ok=True)
+        _record_path(job["log"]).unlink(missing_ok=True)
     write_json(run_path(folder), _begun() | facts | {"jobs": listed})
 
 
