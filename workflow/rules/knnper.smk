@@ -102,6 +102,7 @@ rule datastore:
     resources:
         mem_mb=federated_memory,
         runtime=growing(20),
+        models=1,
     params:
         model=setting("model"),
         pretrained=setting("pretrained"),
@@ -129,12 +130,14 @@ rule evaluate:
     resources:
         mem_mb=federated_memory,
         runtime=growing(20),
+        models=1,
     params:
         method=setting("method", optional=True),
         model=setting("model", optional=True),
         pretrained=setting("pretrained", optional=True),
         candidates=setting("candidates", optional=True),
         k=setting("k", optional=True),
+        kernel=setting("kernel", optional=True),
         capacity=setting("capacity", optional=True),
         shift=setting("shift", optional=True),
         projection=setting("projection", optional=True),

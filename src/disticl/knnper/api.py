@@ -13,6 +13,7 @@ from torch import Tensor
 from disticl.arrays import Doubles, Floats, Ints
 from disticl.errors import DisticlError
 from disticl.knnper.datastore import Datastore
+from disticl.knnper.settings.names import KERNELS, Kernel
 from disticl.knnper.user_model import Layers, fingerprint, represent, require
 from disticl.retrieval.vote import choose_weight, interpolate
 from disticl.storage import read_arrays, write_arrays
@@ -23,7 +24,8 @@ class KNNPer:
 
     `features` turns a batch of inputs into one vector each, and `head` turns those into logits.
     Neither is trained or changed. The vote counts `weight`; in it, each of the `k` nearest examples
-    weighs exp(-distance / `scale`). Beyond `capacity` examples, the oldest are forgotten.
+    weighs exp(-distance / `scale`), or with `kernel="gaussian"`, as in the authors' code,
+    exp(-distance² / (width × `scale`)). Beyond `capacity` examples, the oldest are forgotten.
 
     Inputs are a tensor, an array, a list, or a mapping of them with a row for each example.
     """
@@ -37,6 +39,7 @@ class KNNPer:
         weight: float = 0.5,
         scale: float = 1.0,
         capacity: int | None = None,
+        kernel: Kernel = "exponential",
     ) -> None:
         require(callable(features) and callable(head), "features and head must be callable")
         require(isinstance(k, Integral) and k >= 1, f"k must be a whole number from 1, got {k!r}")
@@ -48,6 +51,8 @@ class KNNPer:
             capacity is None or (isinstance(capacity, Integral) and capacity >= 1),
             f"capacity must be None or a whole number from 1, got {capacity!r}",
         )
+        require(kernel in KERNELS, f"kernel must be {' or '.join(KERNELS)}, got {kernel!r}")
+        self._kernel = kernel
         self._features, self._head, self._k, self._scale = features, head, int(k), float(scale)
         self._store = Datastore(0, capacity and int(capacity))
         self._made_by: str | None = None  # the weights that the stored vectors came from
@@ -71,6 +76,10 @@ class KNNPer:
     @property
     def scale(self) -> float:
         return self._scale
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._kernel
 
     @property
     def capacity(self) -> int | None:
@@ -128,7 +137,8 @@ class KNNPer:
         store = self._store
         arrays: dict[str, Any] = {"keys": store.keys, "labels": store.labels, "ids": store.ids}
         settings = {"k": self._k, "weight": self.weight, "scale": self._scale}
-        notes = {"settings": settings | {"capacity": store.capacity}, "added": store.added}
+        own = {"capacity": store.capacity, "kernel": self._kernel}
+        notes = {"settings": settings | own, "added": store.added}
         try:
             write_arrays(_file(path), "datastore", arrays, made_by=self._made_by, **notes)
         except OSError as error:
@@ -162,7 +172,7 @@ class KNNPer:
     def _vote(self, queries: Floats, model: Doubles) -> Doubles:
         classes, highest = model.shape[1], self._store.labels.max()
         require(highest < classes, f"the head has {classes} classes, and a label is {highest}")
-        return self._store.vote(queries, classes, self._k, self._scale)
+        return self._store.vote(queries, classes, self._k, self._scale, self._kernel)
 
     def _read(self, inputs: Any) -> tuple[Floats, Doubles]:
         keys, model = represent(self._features, self._head, inputs)

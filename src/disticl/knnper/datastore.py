@@ -3,6 +3,7 @@
 import numpy as np
 
 from disticl.arrays import Doubles, Floats, Ints
+from disticl.knnper.settings.names import Kernel
 from disticl.retrieval.index import Index
 from disticl.retrieval.vote import vote
 
@@ -36,10 +37,17 @@ class Datastore:
         self.keys, self.labels, self.ids = self.keys[kept], self.labels[kept], self.ids[kept]
         self._index = None
 
-    def vote(self, queries: Floats, classes: int, k: int, scale: float) -> Doubles:
-        """Of each query's k nearest, or all if fewer. One weighs exp(-distance / scale)."""
+    def vote(
+        self, queries: Floats, classes: int, k: int, scale: float, kernel: Kernel = "exponential"
+    ) -> Doubles:
+        """Of each query's k nearest, or all if fewer.
+
+        One at distance d weighs exp(-d / scale), or exp(-d² / (width × scale)) if `gaussian`.
+        """
         if self._index is None:
             self._index = Index.build(self.keys)
         rows, distances = self._index.search(queries, k)
+        if kernel == "gaussian":
+            distances = np.square(distances) / self.keys.shape[1]
         nearest = zip(self.labels[rows], distances / scale, strict=True)
         return np.array([vote(*own, classes) for own in nearest]).reshape(len(queries), classes)

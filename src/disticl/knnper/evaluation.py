@@ -38,9 +38,6 @@ class Clients:
         sizes = {"client": client, "n_train": len(own), "n_validation": len(held)}
         return sizes | {"whole_bytes": plain_bytes(own.features)}
 
-    def evaluate(
-        self, out: Path, memory: Callable[[int, float], Memory], scales: Sequence[float]
-    ) -> None:
-        tested, notes = self.personalise(memory, scales)
+    def evaluate(self, out: Path, tested: dict[int, Personalised], notes: dict[str, Any]) -> None:
         rows = [self.describe(n) | own.score(self.test[n]) for n, own in tested.items()]
         write_scores(out, rows, notes)

@@ -1,53 +1,80 @@
 """Test kNN-Per with plain datastores, at rest and through a distribution shift."""
 
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
 from disticl.knnper.datastore import Datastore
 from disticl.knnper.evaluation import Clients, write_scores
 from disticl.knnper.personalisation import Memory, Personalised, plain_bytes
-from disticl.knnper.settings.names import SHIFT_STEP, Policy
+from disticl.knnper.settings.names import KERNELS, SHIFT_STEP, Kernel, Policy
 from disticl.knnper.shift import first_store, steps
+
+Choice = Literal[Kernel, "auto"]
 
 
 def evaluate_knn(
-    out: Path, datastore: Path, k: int, capacity: float, candidates: list[float]
+    out: Path,
+    datastore: Path,
+    k: int,
+    capacity: float,
+    candidates: list[float],
+    kernel: Choice = "exponential",
 ) -> None:
     """Each datastore holds a random share of its client's training data."""
-    clients = Clients(datastore)
-
-    @cache
-    def store(client: int) -> Datastore:
-        own = clients.train[client]
+    clients, stores = Clients(datastore), []
+    for client, own in enumerate(clients.train):
         kept = np.random.default_rng(client).permutation(len(own))[: round(capacity * len(own))]
-        filled = Datastore(own.features.shape[1])
-        filled.add(own.features[kept], own.labels[kept])
-        return filled
-
-    clients.evaluate(out, lambda n, scale: memory(store(n), clients.classes, k, scale), candidates)
+        stores.append(Datastore(own.features.shape[1]))
+        stores[-1].add(own.features[kept], own.labels[kept])
+    clients.evaluate(out, *_personalise(clients, stores, k, candidates, kernel))
 
 
 def evaluate_shift(
-    out: Path, datastore: Path, k: int, shift: Policy, candidates: list[float]
+    out: Path,
+    datastore: Path,
+    k: int,
+    shift: Policy,
+    candidates: list[float],
+    kernel: Choice = "exponential",
 ) -> None:
-    """At each step of the shift. The scale and λ stay as chosen at step 0."""
+    """At each step of the shift. The kernel, its scale and λ stay as chosen at step 0."""
     clients = Clients(datastore)
     stores = [first_store(own, shift) for own in clients.train]
-    tested, notes = clients.personalise(
-        lambda n, scale: memory(stores[n], clients.classes, k, scale), candidates
-    )
+    tested, notes = _personalise(clients, stores, k, candidates, kernel)
     rows = []
     for client, store in enumerate(stores):
         other = (client + 1) % len(stores)  # clients are numbered at random
         for step in steps(store, clients.train[client], clients.train[other], shift):
-            now = memory(store, clients.classes, k, notes["chosen"])
+            now = memory(store, clients.classes, k, notes["chosen"], notes["kernel"])
             test = clients.test[client if step < SHIFT_STEP else other]
             score = Personalised(now, tested[client].weight).score(test)
             rows.append(clients.describe(client) | {"step": step} | score)
     write_scores(out, rows, notes)
 
 
-def memory(store: Datastore, classes: int, k: int, scale: float) -> Memory:
-    return Memory(partial(store.vote, classes=classes, k=k, scale=scale), plain_bytes(store.keys))
+def _personalise(
+    clients: Clients, stores: Sequence[Datastore], k: int, scales: list[float], choice: Choice
+) -> tuple[dict[int, Personalised], dict[str, Any]]:
+    """With `auto`, each kernel tries every scale, and the best pair on validation data is kept."""
+
+    def under(kernel: Kernel) -> tuple[dict[int, Personalised], dict[str, Any]]:
+        return clients.personalise(
+            lambda n, scale: memory(stores[n], clients.classes, k, scale, kernel), scales
+        )
+
+    tried = {kernel: under(kernel) for kernel in (KERNELS if choice == "auto" else [choice])}
+    accuracies = {kernel: notes["accuracies"] for kernel, (_, notes) in tried.items()}
+    best = max(tried, key=lambda kernel: max(accuracies[kernel]))
+    tested, notes = tried[best]
+    return tested, notes | {"kernel": best, "kernels": accuracies}
+
+
+def memory(
+    store: Datastore, classes: int, k: int, scale: float, kernel: Kernel = "exponential"
+) -> Memory:
+    voting = partial(store.vote, classes=classes, k=k, scale=scale, kernel=kernel)
+    return Memory(voting, plain_bytes(store.keys))

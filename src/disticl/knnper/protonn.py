@@ -91,4 +91,4 @@ def evaluate_protonn(
         fitted = ProtoNN.fit(own.features, own.labels, clients.classes, projection, count, scale)
         return Memory(fitted.probabilities, fitted.bytes)
 
-    clients.evaluate(out, memory, candidates)
+    clients.evaluate(out, *clients.personalise(memory, candidates))

@@ -1,12 +1,14 @@
 """The fixed choices of a kNN-Per study."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Kind = Literal["images", "text"]
 Partition = Literal["natural", "dirichlet", "two_stage"]
 Policy = Literal["fixed", "fifo", "grow"]
+Kernel = Literal["exponential", "gaussian"]
 
+KERNELS: tuple[Kernel, ...] = get_args(Kernel)
 SNAPSHOTS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # shares of FedAvg's rounds
 SHIFT_STEP = 50
 LAST_STEP = 100

@@ -2,13 +2,13 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from disticl.errors import unknown
-from disticl.knnper.settings.names import MODELS, SNAPSHOTS, Kind, Partition, Policy
+from disticl.knnper.settings.names import MODELS, SNAPSHOTS, Kernel, Kind, Partition, Policy
 from disticl.settings.fields import Choice, Limit, Model, Positive, no_boolean, null
 from disticl.settings.validation import validate
 
@@ -55,6 +55,7 @@ class Task(Model):
     tuning: Tuning = Tuning()
 
     k: Positive = 10
+    kernel: Literal[Kernel, "auto"] = "exponential"
     snapshot: Share = 1
     capacity: Share = 1
     projection: Limit = None
