@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
 
-.PHONY: run test test-cluster test-wheel lint install llama-server bench-retrieval bench-precision bench-sites bench-workflow
+.PHONY: run test test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-workflow
 
 run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
@@ -40,6 +40,13 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# It installs nothing, so that it runs without a network: in .venv, or else with $(PYTHON).
+gpu-check:
+	PYTHONPATH=src HF_HUB_OFFLINE=1 $(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check
+
+bench-host: $(READY)
+	$(BIN)/python -m benchmarks.host --data-dir $(DATA_DIR)
 
 bench-retrieval: $(READY)
 	$(BIN)/python -m benchmarks.retrieval

@@ -15,10 +15,10 @@ partition_seed: 0           # per_seed: each seed partitions the data anew
 encoder: sentence-transformers/all-MiniLM-L6-v2
 normalize: false            # scale vectors to unit length; some encoders do so themselves
 
-# A name or folder, or {name, revision, precision, chat, endpoint}. `none`: the neighbours vote.
+# A name or folder, or {name, revision, precision, chat, endpoint, skip}. `none`: the neighbours vote.
 llms: [HuggingFaceTB/SmolLM2-135M]
 skip_llms: []               # names to leave out, such as gated models; their cells say "not run"
-precision: auto             # fp32, bf16 or fp16; auto is fp32 on a CPU and 16 bits on a GPU
+precision: auto             # fp32, tf32, bf16, fp16 or int8; auto is fp32 on a CPU, 16 bits on a GPU
 order: nearest_last         # or nearest_first, or shuffled: the examples' order in the prompt
 scoring: likelihood         # of the label; or perplexity of the whole text, as in OpenICL
 oracle: examples            # what Algorithm 1 fetches; distances give the same budgets
@@ -35,6 +35,7 @@ max_words: null             # cut every text after this many words
 
 shards: 1                   # jobs that share one data set's prompts for one LLM
 threads: null               # per job with a model; null: all local cores for an LLM, otherwise 1
+device: auto                # cpu; or cuda, with which a job that sees no GPU stops
 cache_dir: results/store/cache  # scores and embeddings, shared by all studies
 conda_env: cpu              # or gpu: the file in envs/ that `--sdm conda` uses
 

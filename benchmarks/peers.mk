@@ -4,7 +4,7 @@ DATA_DIR ?= ../shared/data
 BENCH_FLAGS ?=
 
 .PHONY: bench
-bench: $(READY) .venvs/lm-eval/.ready .venvs/openicl/.ready
+bench: $(READY) .venvs/lm-eval/.ready .venvs/openicl/.ready llama-server
 	$(BIN)/python -m benchmarks.scorer --data-dir $(DATA_DIR) $(BENCH_FLAGS)
 
 .venvs/lm-eval/.ready: benchmarks/peers/lm-eval.txt

@@ -12,22 +12,13 @@ from typing import Any
 
 import psutil
 import yaml
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
+from benchmarks.free_model import save_free_llm
 from disticl.report.manifest import describe_hardware
 from disticl.settings.names import PAPER_METHODS
 
 ROUNDS = 3
 REAL = "EleutherAI/gpt-neo-125m"
-
-
-def _free_model(folder: Path) -> None:
-    """A real tokenizer, and next to no parameters."""
-    tokenizer = AutoTokenizer.from_pretrained(REAL)
-    shape = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
-    config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=1, **shape)
-    LlamaForCausalLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
 
 
 def _start(folder: Path, study: dict[str, Any], cores: int, *targets: str) -> psutil.Popen:
@@ -73,7 +64,7 @@ def main() -> None:
     one, seven = ("uniform",), PAPER_METHODS[1:]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _free_model(folder / "free")
+        save_free_llm(folder / "free")
         _seconds(folder, {"llms": ["none"]})
         cores, added = os.sched_getaffinity(0), []
         os.sched_setaffinity(0, {min(cores)})

@@ -1,5 +1,5 @@
 # Every table and figure of the paper, with its own data, encoder and LLMs.
-# It needs the hub, a GPU, access to two gated models, and OPENAI_API_KEY; see `skip_llms`.
+# It needs the hub, a GPU, and access to two gated models; see `skip_llms`.
 # Each experiment's settings are in src/disticl/icl/settings/designs.yaml.
 study: paper
 datasets: [sst5, amazon, yelp, mr, yahoo, agnews, subj]
@@ -35,7 +35,10 @@ designs:
       - EleutherAI/gpt-neo-1.3B
       - EleutherAI/gpt-neo-2.7B
       - meta-llama/Llama-2-7b-hf
+      # OpenAI has retired this model, so its cells say "not run". To fill them, put a current
+      # model's name here, remove `skip`, and give it the `options` that docs/llms.md shows.
       - name: gpt-3.5-turbo
+        skip: true
         endpoint: https://api.openai.com/v1
         api_key_env: OPENAI_API_KEY
         chat: true

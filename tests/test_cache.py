@@ -1,10 +1,11 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from disticl import storage
-from disticl.cache import Cache
+from disticl.cache import Cache, _key
 from disticl.errors import DisticlError
 
 TEXTS = [f"confidential {'x' * n}" for n in range(40)]
@@ -82,3 +83,19 @@ def test_texts_of_any_length_come_back_as_they_were(tmp_path):
     expected = list(results.values())
     for _ in range(2):
         assert Cache(tmp_path, []).texts(["a", "b", "c"], compute, "test", "texts") == expected
+
+
+def test_rows_are_saved_while_the_next_batch_takes_its_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("DISTICL_SAVE_SECONDS", "0.05")
+
+    def slow_second_batch(texts):
+        rows = list(lengths(texts))
+        yield from rows[:30]
+        deadline = time.monotonic() + 30
+        while len(Cache(tmp_path, ["model"])._read(set(map(_key, TEXTS)))) < 30:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        yield from rows[30:]
+
+    assert ask(tmp_path, compute=slow_second_batch) == 40
+    assert len(files(tmp_path)) == 1

@@ -35,7 +35,7 @@ def test_config_yaml_holds_every_default(root):
         ({"tasks": {"sbuj": {"k": 8}}}, "unknown data set 'sbuj' (did you mean 'subj'?)"),
         ({"designs": {"mian": {"k": 2}}}, "unknown experiment 'mian' (did you mean 'main'?)"),
         ({"tasks": {"helpdesk": {"dirichlet_alpha": 9}}}, "needs `partition: dirichlet`"),
-        ({"skip_llms": ["smol"]}, "skip_llms: unknown LLM 'smol'"),
+        ({"device": "gpu"}, "device: "),
         ({"seeds": []}, "seeds: the list is empty"),
         ({"seeds": [1, 1]}, "the same entry twice"),
         ({"partition_seed": "each"}, "or per_seed"),
@@ -155,3 +155,16 @@ def test_a_paraphraser_can_be_skipped_and_so_can_an_llm_that_is_not_run(make_pla
     section = plan.sections["paraphrased"]
     assert (plan.paths("paraphrase"), section.runs, len(section.skipped)) == ([], [], 3 * 8 * 3)
     assert section.views == ["paper", "paired"]
+
+
+@pytest.mark.parametrize("skipped", [[], ["meta-llama/Llama-2-7b-hf"]])
+def test_the_paper_leaves_its_retired_model_out_whatever_else_is_skipped(make_plan, root, skipped):
+    plan = make_plan(**yaml.safe_load((root / "studies/paper.yaml").read_text()), skip_llms=skipped)
+    left_out = {run["llm"].split()[0] for run in plan.sections["across_llms"].skipped}
+    assert (left_out, plan.paths("infer_endpoint")) == ({"gpt-3.5-turbo", *skipped}, [])
+    assert plan.idle_skips() == []
+
+
+def test_skipping_a_model_that_the_study_lacks_is_only_a_warning(make_plan):
+    (note,) = make_plan(skip_llms=["HuggingFaceTB/SmolLM2-153M"]).idle_skips()
+    assert "did you mean 'HuggingFaceTB/SmolLM2-135M'" in note

@@ -25,6 +25,6 @@ jobs:
           key: models-${{ hashFiles('config.yaml', 'tests/**/*.py') }}
           restore-keys: models-
       - uses: mamba-org/setup-micromamba@v3
-      - run: make llama-server test
+      - run: make llama-server test gpu-check
         env:
           DISTICL_REQUIRE_LLAMA: "1"

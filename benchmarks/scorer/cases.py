@@ -1,4 +1,4 @@
-"""The cases, and their seeded random prompts."""
+"""The cases, and their prompts with retrieved examples."""
 
 import json
 import random
@@ -8,8 +8,13 @@ from pathlib import Path
 
 from disticl.icl.settings.tasks import builtin_tasks
 from disticl.llm.prompts import Prompt, build_prompt
+from disticl.retrieval.encoder import Encoder
+from disticl.retrieval.index import Index
+from disticl.settings.names import DEFAULT_ENCODER
+from disticl.settings.study import Study
 
-_DRAWS_PER_PROMPT = 100
+_ROWS, _WORDS = 2000, 50  # of the training set, and of a text, as in the `cpu` study
+FEW = 3  # prompts for OpenICL, and for many labels: the peers read a prompt once per label
 
 
 @dataclass(frozen=True)
@@ -21,15 +26,13 @@ class Case:
     batch_sizes: tuple[int, ...]  # to try; long prompts fill a CPU without batching
 
 
-# Few queries, because the peers read a prompt once per label and a run should take two cores no
-# more than a quarter of an hour.
 CASES = {
     case.name: case
     for case in (
-        Case("subj", "Subj", k=32, queries=2, batch_sizes=(1, 2)),
-        Case("sst5", "SST-5", k=32, queries=1, batch_sizes=(1,)),
-        Case("agnews", "AG News", k=4, queries=3, batch_sizes=(1, 3)),
-        Case("banking77", "Banking77", k=4, queries=1, batch_sizes=(1, 4, 8)),
+        Case("subj", "Subj", k=32, queries=30, batch_sizes=(1, 2)),
+        Case("sst5", "SST-5", k=8, queries=30, batch_sizes=(1, 3, 6)),
+        Case("agnews", "AG News", k=4, queries=30, batch_sizes=(1, 3, 6)),
+        Case("banking77", "Banking77", k=4, queries=FEW, batch_sizes=(1, 4, 8)),
     )
 }
 
@@ -48,21 +51,22 @@ class Workload:
 
 
 def draw(case: Case, data_dir: Path, seed: int, fits: Callable[[str], bool]) -> Workload:
-    """Every query gets examples of its own, so that prompts share little but the instruction."""
-    folder = data_dir / case.name
-    prompt = _prompt(folder)
-    train, test = _rows(folder / "train.jsonl"), _rows(folder / "test.jsonl")
-    longest = max(prompt.labels, key=len)
-    generator = random.Random(f"{seed} {case.name}")
-    wanted = max(case.queries, *case.batch_sizes)
-    pool: list[str] = []
-    for _ in range(wanted * _DRAWS_PER_PROMPT):
-        text = build_prompt(prompt, generator.sample(train, case.k), generator.choice(test)[0])
-        if fits(text + longest):
-            pool.append(text)
-        if len(pool) == wanted:
-            return Workload(case, pool, list(prompt.labels))
-    raise SystemExit(f"{case.title}: prompts of {case.k} examples are too long")
+    """Random test texts, each with its k nearest examples, the nearest last."""
+    folder, generator = data_dir / case.name, random.Random(f"{seed} {case.name}")
+    prompt, wanted = _prompt(folder), max(case.queries, *case.batch_sizes)
+    train = generator.sample(_rows(folder / "train.jsonl"), _ROWS)
+    queries = [text for text, _ in generator.sample(_rows(folder / "test.jsonl"), 2 * wanted)]
+    texts = [*(text for text, _ in train), *queries]
+    vectors = Encoder(DEFAULT_ENCODER).embed(texts, Path(Study().cache_dir))
+    nearest, _ = Index.build(vectors[:_ROWS]).search(vectors[_ROWS:], case.k)
+    prompts = (
+        build_prompt(prompt, [train[row] for row in rows[::-1]], query)
+        for query, rows in zip(queries, nearest, strict=True)
+    )
+    pool = [text for text in prompts if fits(text + max(prompt.labels, key=len))][:wanted]
+    if len(pool) < wanted:
+        raise SystemExit(f"{case.title}: prompts of {case.k} examples are too long")
+    return Workload(case, pool, list(prompt.labels))
 
 
 def _prompt(folder: Path) -> Prompt:
@@ -78,4 +82,6 @@ def _prompt(folder: Path) -> Prompt:
 
 def _rows(path: Path) -> list[tuple[str, int]]:
     with path.open(encoding="utf-8") as lines:
-        return [(row["text"], row["label"]) for row in map(json.loads, lines)]
+        return [
+            (" ".join(row["text"].split()[:_WORDS]), row["label"]) for row in map(json.loads, lines)
+        ]

@@ -39,6 +39,7 @@ class WorkCounter:
             for weight in module.parameters(recurse=False)
             if weight.ndim == 2
         )
+        self.is_llama: bool = config.model_type == "llama"
         heads, layers = config.num_attention_heads, config.num_hidden_layers
         self._width: int = config.hidden_size
         self._layer: int = weights // layers

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
-from .cases import Workload
+from .cases import FEW, Workload
 from .flops import WorkCounter
 from .machine import product_rates
-from .process import OURS, PEERS, Worker, start_worker
+from .process import LLAMA_CPP, LM_EVAL, OPENICL, OURS, OURS_INT8, PEERS, Worker, start_worker
 from .results import OURS_BY_PERPLEXITY, Result, Run
 from .trial import run_trial
 from .workers.protocol import Job
@@ -19,7 +19,7 @@ def measure(
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(start_worker(name, model, run.threads))
-            for name in (OURS, *PEERS)
+            for name in (OURS, OURS_INT8, *PEERS, *[LLAMA_CPP] * counter.is_llama)
         }
         shortest = min(workloads, key=lambda workload: len(workload.prompts[0]))
         for name, worker in workers.items():
@@ -57,10 +57,15 @@ def _prepare(
 def _turns(
     result: Result, workload: Workload, workers: Mapping[str, Worker]
 ) -> list[tuple[str, Worker, Job]]:
-    prompts, labels = workload.prompts, workload.labels
-    turns = [(OURS, workers[OURS], Job(prompts, labels))]
-    if result.work.labels_differ_in_length:
-        turns.append((OURS_BY_PERPLEXITY, workers[OURS], Job(prompts, labels, rule="perplexity")))
-    return turns + [
-        (peer, workers[peer], Job(prompts, labels, result.trials[peer].best)) for peer in PEERS
-    ]
+    prompts, labels, few = workload.prompts, workload.labels, workload.prompts[:FEW]
+    jobs = {
+        OURS: Job(prompts, labels),
+        LM_EVAL: Job(prompts, labels, result.trials[LM_EVAL].best),
+        OURS_INT8: Job(prompts, labels),
+        LLAMA_CPP: Job(prompts, labels),
+        OURS_BY_PERPLEXITY: Job(few, labels, rule="perplexity"),
+        OPENICL: Job(few, labels, result.trials[OPENICL].best),
+    }
+    if LLAMA_CPP not in workers or result.work.labels_differ_in_length:
+        del jobs[LLAMA_CPP]
+    return [(name, workers.get(name, workers[OURS]), job) for name, job in jobs.items()]

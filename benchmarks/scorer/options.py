@@ -4,10 +4,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.llama_cpp import program
+
 from .cases import CASES, Case
 from .process import PEERS, interpreter
 
-_MODELS = ["EleutherAI/gpt-neo-125m", "HuggingFaceTB/SmolLM2-135M"]
+_MODELS = ["HuggingFaceTB/SmolLM2-135M"]
 
 
 def parse_options() -> Namespace:
@@ -27,7 +29,7 @@ def parse_options() -> Namespace:
         help="default: " + " ".join(f"{case.name}={case.queries}" for case in CASES.values()),
     )
     add("--batch-sizes", nargs="+", type=_positive, help="to try; default: a few for each case")
-    add("--rounds", type=_positive, default=3, help="default: %(default)s")
+    add("--rounds", type=_positive, default=1, help="default: %(default)s")
     add("--threads", type=_positive, default=2, help="default: %(default)s")
     add("--seed", type=int, default=0, help="default: %(default)s")
     options = parser.parse_args()
@@ -41,6 +43,8 @@ def parse_options() -> Namespace:
     for peer in PEERS:
         if not interpreter(peer).exists():
             parser.error(f"{peer} has no environment yet; `make bench` builds it")
+    if not program("llama-server"):
+        parser.error("llama.cpp is missing; `make bench` installs it")
     return options
 
 

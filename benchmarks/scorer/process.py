@@ -14,13 +14,14 @@ from typing import IO, Any
 
 from .workers.protocol import Job, Reply
 
-OURS, LM_EVAL, OPENICL = "disticl", "lm-eval", "openicl"
-PEERS = (LM_EVAL, OPENICL)
+OURS, OURS_INT8 = "disticl", "disticl-int8"
+LM_EVAL, LLAMA_CPP, OPENICL = "lm-eval", "llama.cpp", "openicl"
+PEERS = (LM_EVAL, OPENICL)  # those with an environment, and a batch size to choose
 _ROOT = Path(__file__).resolve().parents[2]
 
 
 def interpreter(name: str) -> Path:
-    return Path(sys.executable) if name == OURS else _ROOT / ".venvs" / name / "bin" / "python"
+    return _ROOT / ".venvs" / name / "bin/python" if name in PEERS else Path(sys.executable)
 
 
 class Worker:
@@ -49,7 +50,7 @@ class Worker:
 
 @contextmanager
 def start_worker(name: str, model: str, threads: int) -> Iterator[Worker]:
-    module = f"{__package__}.workers.run_{name.replace('-', '_')}"
+    module = f"{__package__}.workers.run_{name.replace('-', '_').replace('.', '_')}"
     limits = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
     environment = os.environ | dict.fromkeys(limits, str(threads)) | {"CUDA_VISIBLE_DEVICES": ""}
     with (

@@ -12,6 +12,7 @@ from .trial import Trial
 from .workers.protocol import Reply
 
 OURS_BY_PERPLEXITY = f"{OURS} (perplexity)"
+_BY_PERPLEXITY = (OURS_BY_PERPLEXITY, OPENICL)
 
 
 @dataclass
@@ -25,37 +26,32 @@ class Result:
     trials: dict[str, Trial]
     rounds: dict[str, list[Reply]] = field(default_factory=dict)
 
+    def queries(self, scorer: str) -> int:
+        return len(self.rounds[scorer][0].scores)
+
     def times(self, scorer: str) -> list[float]:
         """Seconds per query in each round."""
-        return [reply.seconds / self.case.queries for reply in self.rounds[scorer]]
+        return [reply.seconds / len(reply.scores) for reply in self.rounds[scorer]]
 
     def seconds(self, scorer: str) -> float:
         return median(self.times(scorer))
 
-    def gflops(self, scorer: str) -> float:
-        return self.work.flops / self.seconds(scorer) / 1e9
-
     def peak_mib(self, scorer: str) -> float:
         return max(reply.peak_mib for reply in self.rounds[scorer])
 
-    def busy_cores(self, scorer: str) -> float:
-        """In the worst round. Far fewer than the threads means that other work got in the way."""
-        return min(reply.cpu_seconds / reply.seconds for reply in self.rounds[scorer])
+    def speed(self, scorer: str) -> float:
+        """How many times as fast as lm-eval it is, or as OpenICL under OpenICL's rule."""
+        return self.seconds(OPENICL if scorer in _BY_PERPLEXITY else LM_EVAL) / self.seconds(scorer)
 
-    def ratio(self, peer: str) -> float:
-        return self.seconds(peer) / self.seconds(self._counterpart(peer))
+    def agreeing(self, scorer: str) -> int:
+        exact = self._scores(OURS_BY_PERPLEXITY if scorer in _BY_PERPLEXITY else OURS)
+        return int((exact.argmax(1) == self._scores(scorer).argmax(1)).sum())
 
-    def largest_difference(self) -> float:
-        return float(np.abs(self._scores(OURS) - self._scores(LM_EVAL)).max())
-
-    def agreeing(self, peer: str) -> int:
-        ours, theirs = self._scores(self._counterpart(peer)), self._scores(peer)
-        return int((ours.argmax(1) == theirs.argmax(1)).sum())
-
-    def _counterpart(self, peer: str) -> str:
-        """Ours under the peer's rule. With labels of one length, the two rules are one."""
-        differs = peer == OPENICL and self.work.labels_differ_in_length
-        return OURS_BY_PERPLEXITY if differs else OURS
+    def difference(self, scorer: str) -> float:
+        """The median, from our log-probabilities in fp32. Perplexities are on another scale."""
+        if scorer in _BY_PERPLEXITY:
+            return np.nan
+        return float(np.median(np.abs(self._scores(OURS) - self._scores(scorer))))
 
     def _scores(self, scorer: str) -> np.ndarray:
         return np.array(self.rounds[scorer][-1].scores)
@@ -73,4 +69,4 @@ class Run:
     finished: bool = False
 
     def share_of_best_rate(self, result: Result, scorer: str) -> float:
-        return result.gflops(scorer) / max(self.rates.values())
+        return result.work.flops / result.seconds(scorer) / 1e9 / max(self.rates.values())

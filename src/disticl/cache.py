@@ -7,9 +7,9 @@ for parallel jobs on a shared file system, and a damaged file is recognised and 
 import hashlib
 import json
 import os
-import time
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,25 +80,15 @@ class Cache:
         self, missing: dict[bytes, str], compute: Compute, title: str, unit: str
     ) -> dict[bytes, Row]:
         keys = list(missing)
-        done: dict[bytes, Row] = {}
-        unsaved: dict[bytes, Row] = {}
-        pieces = []
-        saved_at = time.monotonic()
-        try:
-            with progress(title, len(keys), unit) as advance:
-                for position, row in compute(list(missing.values())):
-                    done[keys[position]] = unsaved[keys[position]] = row
-                    self.computed += 1
-                    advance(1)
-                    if self._folder and time.monotonic() - saved_at >= self._save_seconds:
-                        pieces.append(_write(self._folder, unsaved))
-                        unsaved, saved_at = {}, time.monotonic()
-        finally:
-            if self._folder and done:  # one file takes the place of the many small ones
-                merged = _write(self._folder, done)
-                for piece in set(pieces) - {merged}:
-                    piece.unlink(missing_ok=True)
-        return done
+        with (
+            closing(_Saver(self._folder, self._save_seconds)) as saver,
+            progress(title, len(keys), unit) as advance,
+        ):
+            for position, row in compute(list(missing.values())):
+                saver.add(keys[position], row)
+                self.computed += 1
+                advance(1)
+        return saver.rows
 
     def _read(self, wanted: set[bytes]) -> dict[bytes, Row]:
         found = {}
@@ -115,6 +105,50 @@ class Cache:
                     if key in wanted:
                         found[key] = row.copy()
         return found
+
+
+class _Saver:
+    """Saves a row at most `seconds` after it came, even while the next batch is being computed."""
+
+    def __init__(self, folder: Path | None, seconds: float) -> None:
+        self._folder, self._seconds = folder, seconds
+        self.rows: dict[bytes, Row] = {}
+        self._unsaved: dict[bytes, Row] = {}
+        self._pieces: set[Path] = set()
+        self._lock = threading.RLock()
+        self._timer: threading.Timer | None = None
+        self._failure: DisticlError | None = None
+
+    def add(self, key: bytes, row: Row) -> None:
+        with self._lock:
+            self.rows[key] = self._unsaved[key] = row
+            if self._seconds <= 0:
+                self._save()
+            elif self._folder and not self._timer:
+                self._timer = threading.Timer(self._seconds, self._save)
+                self._timer.daemon = True
+                self._timer.start()
+        if self._failure:
+            raise self._failure
+
+    def _save(self) -> None:
+        with self._lock:
+            try:
+                if self._folder and self._unsaved:
+                    self._pieces.add(_write(self._folder, self._unsaved))
+            except DisticlError as error:
+                self._failure = error
+            self._unsaved, self._timer = {}, None
+
+    def close(self) -> None:
+        """One file takes the place of the many small ones."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            self._unsaved = {}
+            if self._folder and self.rows:
+                for piece in self._pieces - {_write(self._folder, self.rows)}:
+                    piece.unlink(missing_ok=True)
 
 
 def _all_failed(rows: Row) -> bool:

@@ -181,3 +181,16 @@ def test_the_manuals_example_runs_and_gains(root, tmp_path, monkeypatch):
     (code,) = re.findall(r"```python\n(.*?)```", (root / "docs/personalise.md").read_text(), re.S)
     exec(code, names := {})
     assert names["after"] > names["before"] + 0.1
+
+
+def test_the_authors_kernel_is_kept_with_the_datastore(head, points, tmp_path):
+    x, y = points
+    model = KNNPer(nn.Identity(), head, k=5, weight=1, scale=0.3, kernel="gaussian")
+    model.add(x[:20], y[:20])
+    model.save(tmp_path / "store")
+    peer = KNeighborsClassifier(5, weights=lambda d: np.exp(-(d**2) / (4 * 0.3)))
+    expected = torch.from_numpy(peer.fit(x[:20], y[:20]).predict_proba(x[20:])).double()
+    loaded = KNNPer.load(tmp_path / "store", nn.Identity(), head)
+    assert_close(loaded.predict_proba(x[20:]), expected, atol=1e-5, rtol=0)
+    with pytest.raises(DisticlError, match="exponential or gaussian"):
+        KNNPer(nn.Identity(), head, kernel="auto")

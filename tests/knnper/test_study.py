@@ -12,7 +12,7 @@ import yaml
 from disticl.knnper.data.examples import Samples
 from disticl.knnper.data.split import Split
 from disticl.knnper.estimate import estimate
-from disticl.knnper.settings.names import METHODS
+from disticl.knnper.settings.names import KERNELS, METHODS
 from disticl.runner.pipelines import plan_study
 from disticl.storage import read_arrays, read_table
 
@@ -30,6 +30,8 @@ def config(root, samples):
         "capacity": {"sweep": {"dirichlet_alpha": [0.3, 5], "capacity": [0, 0.05, 1]}},
         "compression": {"settings": {"whole": {}, "ProtoNN": {"sweep": sweeps}}},
         "shift": {"datasets": ["cifar10"]},
+        "tuned": study["designs"]["tuned"]
+        | {"datasets": ["cifar10"], "tasks": {"cifar10": {"tuning": {"knn_per": [0.01, 1, 100]}}}},
     }
     return study | {"data_dir": str(samples), "tasks": tasks, "designs": designs}
 
@@ -178,3 +180,15 @@ def test_a_figure_needs_no_sweep(config, root, run_plan, results, view):
     assert (
         f"{100 * found:.1f} [" in (results.with_name(view) / f"tables/mine_{view}.md").read_text()
     )
+
+
+def test_the_kernel_and_its_scale_are_the_best_on_validation_data(results, metrics):
+    run = metrics.query("experiment == 'tuned' and method == 'knn_per'").squeeze()
+    rows = pd.read_csv(results / "tables/tuned_tuning.csv").query("Method == 'kNN-Per'")
+    assert rows["Chosen"].notna().tolist() == [run["kernel"] == k for k in KERNELS]
+    tried = [float(cell.split(": ")[1]) for cell in rows.filter(like="Candidate").to_numpy().flat]
+    assert (len(tried), max(tried)) == (
+        6,
+        pytest.approx(100 * run["validation_accuracy"], abs=0.05),
+    )
+    assert set(metrics.query("experiment == 'main'")["kernel"].dropna()) == {"exponential"}

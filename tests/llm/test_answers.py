@@ -51,7 +51,7 @@ def test_order_and_dropping(tiny_model, helpdesk, tmp_path, architecture, order,
     shots = [(text, n % 2) for n, text in enumerate(texts)]
     assert 0 < kept < 50
     one_more = build_prompt(WORDING, shots[: kept + 1][::step], "Where is it?")
-    assert not llm.fits(one_more, WORDING.labels)
+    assert llm.fitting([one_more], WORDING.labels) == [False]
     prompt = build_prompt(WORDING, shots[:kept][::step], "Where is it?")
     expected = np.exp(llm.score([prompt], WORDING.labels))
     np.testing.assert_allclose(answers.probabilities, expected / expected.sum(), atol=1e-5)
@@ -88,8 +88,11 @@ def test_calibration_divides_by_the_content_free_answer(tiny_model):
 class Recorder:
     identity, prompts = "recorder", ()
 
-    def fits(self, prompt, labels):
-        return True
+    def fitting(self, prompts, labels):
+        return [True] * len(prompts)
+
+    def release(self):
+        pass
 
     def stream(self, prompts, labels, rule):
         self.prompts = prompts

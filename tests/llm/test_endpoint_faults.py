@@ -17,6 +17,7 @@ import pytest
 from disticl.errors import DisticlError
 from disticl.icl.inference import Questions, answer_pool
 from disticl.icl.predictor import Predictor, Question
+from disticl.icl.preflight import check_endpoints
 from disticl.llm.base import generate, open_llm
 from disticl.llm.openai import api
 from disticl.llm.prompts import Prompt
@@ -277,3 +278,32 @@ def test_without_a_usable_reply_the_vote_is_named_and_a_study_fails(server, tmp_
         answer_pool(server.llm(null, chat=True), *study)
     mended = server.llm(send({"choices": [{"message": {"content": "yes"}}]}), chat=True)
     assert answer_pool(mended, *study)["run"].columns["prediction"].tolist() == [1]
+
+
+MODERN = {"max_completion_tokens": "16", "temperature": None, "reasoning_effort": "none"}
+
+
+def test_options_add_replace_and_remove_fields_and_have_their_own_cache(server):
+    plain, llm = server.llm(echo), server.llm(echo, options=MODERN | {"stop": "null"})
+    assert generate(llm, ["a"], 5, None) == ["A"]
+    sent = {"model": "m", "prompt": "a", "max_completion_tokens": 16, "reasoning_effort": "none"}
+    assert server.seen[0].body == sent
+    assert llm.identity != plain.identity
+    with pytest.raises(ValueError, match="`prompt` is set by disticl"):
+        server.llm(echo, options={"prompt": "b"})
+
+
+def test_each_endpoint_is_asked_once_before_a_study(server, make_plan, waits):
+    entry = {"name": "m", "endpoint": f"http://127.0.0.1:{server.server_port}/v1"}
+    pending = make_plan(
+        llms=[entry], designs={"main": {"sweep": {"max_train": [40, 80]}}}
+    ).pending()
+    server.llm(answer("hi"))
+    check_endpoints(pending, probe=True)
+    assert [seen.body["max_tokens"] for seen in server.seen] == [1]
+    server.llm(send({"error": {"code": "unsupported_parameter", "message": "max_tokens"}}, 400))
+    with pytest.raises(DisticlError, match=r"max_tokens; change or remove it .*skip_llms"):
+        check_endpoints(pending, probe=True)
+    server.llm(send(b"", 503))
+    with pytest.raises(DisticlError, match="tried 3 times"):
+        check_endpoints(pending, probe=True)

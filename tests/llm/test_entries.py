@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from disticl.errors import DisticlError
-from disticl.llm.base import check_llm, open_llm
+from disticl.llm.base import open_llm
 from disticl.settings.llms import LLM
 
 REMOTE = {"name": "m", "endpoint": "http://127.0.0.1:8080/v1"}
@@ -57,15 +57,15 @@ def test_a_local_entry_survives_a_dump_and_its_precision_wins(tiny_model):
 def test_an_unusable_key_is_found_before_any_request(monkeypatch, key, message):
     monkeypatch.setenv("KEY", key)
     with pytest.raises(DisticlError, match=message) as caught:
-        check_llm(LLM(**REMOTE, api_key_env="KEY"))
+        open_llm(LLM(**REMOTE, api_key_env="KEY"))
     assert "cret" not in str(caught.value)
 
 
 def test_an_endpoints_context_is_judged_by_bytes():
     bounded, unbounded = open_llm(LLM(**REMOTE, context_length=100)), open_llm(LLM(**REMOTE))
     assert [bounded.has_room("x" * 270, n) for n in (10, 11)] == [True, False]
-    assert [bounded.fits("x" * n, ["a", "b"]) for n in (270, 300)] == [True, False]
-    assert unbounded.fits("x" * 10**6, ["a", "b"])
+    assert bounded.fitting(["x" * 270, "x" * 300], ["a", "b"]) == [True, False]
+    assert unbounded.fitting(["x" * 10**6], ["a", "b"]) == [True]
 
 
 def test_an_endpoint_needs_no_torch():

@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from disticl.errors import DisticlError
 from disticl.llm.local import linear
+from disticl.llm.local.batch import Batch
 from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.llm.local.packed import PackedScorer
 from disticl.llm.local.plain import PlainScorer
@@ -68,7 +70,7 @@ def test_scores_do_not_depend_on_the_batch(tiny_model, prompts, labels, architec
 def test_cached_keys_agree_beyond_the_local_window(tiny_model, prompts, labels):
     name = tiny_model("gpt_neo")
     llm = HuggingFaceLLM(name, precision="fp32")
-    requests = [llm._request(prompt, labels) for prompt in prompts[4:]]
+    requests = llm._tokenizer.requests(prompts[4:], labels)
     assert min(len(request.context) for request in requests) > 300
     plain = PlainScorer(AutoModelForCausalLM.from_pretrained(name))
     passes, forward = [], plain._forward
@@ -80,15 +82,15 @@ def test_cached_keys_agree_beyond_the_local_window(tiny_model, prompts, labels):
 
 def test_a_prompt_is_read_once_and_a_shared_prefix_too(tiny_model, prompts, labels, monkeypatch):
     llm = HuggingFaceLLM(tiny_model("llama"))
-    read, forward = [], llm._scorer._forward
+    read, run = [], llm._scorer._run
 
-    def counting(segments, *rest):
-        read.extend(token for segment in segments for token in segment.tokens)
-        return forward(segments, *rest)
+    def counting(batch, past):
+        read.extend(batch.tokens)
+        return run(batch, past)
 
-    monkeypatch.setattr(llm._scorer, "_forward", counting)
+    monkeypatch.setattr(llm._scorer, "_run", counting)
     llm.score(prompts[4:], labels)
-    longer = llm._request(prompts[4], labels)
+    longer = llm._tokenizer.request(prompts[4], labels)
     assert len(longer.context) < len(read) < 1.3 * len(longer.context)
 
 
@@ -115,28 +117,69 @@ def test_half_precision_is_close_but_not_equal(
     assert 1e-5 < difference.max() < 1
 
 
-def test_a_batch_out_of_memory_is_halved(tiny_model, prompts, labels, monkeypatch):
+@pytest.mark.parametrize("as_on_gpu", [False, True])
+def test_a_batch_out_of_memory_is_halved(tiny_model, prompts, labels, monkeypatch, as_on_gpu):
     llm = HuggingFaceLLM(tiny_model("llama"), precision="fp32")
-    expected, forward = llm.score(prompts, labels), llm._scorer._forward
+    llm._scorer = PackedScorer(llm._model, as_on_gpu)
+    expected, run = llm.score(prompts, labels), llm._scorer._run
     limit = 2
 
-    def limited(segments, *rest):
-        result = forward(segments, *rest)
-        if len(segments) > limit:
+    def limited(batch, past):
+        result = run(batch, past)
+        if batch.size > limit:
             raise torch.OutOfMemoryError
         return result
 
-    monkeypatch.setattr(llm._scorer, "_forward", limited)
+    monkeypatch.setattr(llm._scorer, "_run", limited)
     np.testing.assert_allclose(llm.score(prompts, labels), expected, atol=1e-4)
     limit = 0
     with pytest.raises(DisticlError, match="out of memory on a single prompt"):
         llm.score(prompts, labels)
 
 
+@pytest.mark.parametrize("architecture", PACKED)
+@pytest.mark.parametrize("rule", ["likelihood", "perplexity"])
+def test_a_gpus_path_agrees_in_batches_of_any_size(tiny_model, prompts, labels, architecture, rule):
+    llm = HuggingFaceLLM(tiny_model(architecture), precision="fp32")
+    expected = llm.score(prompts, labels, rule)
+    llm._scorer = PackedScorer(llm._model, as_on_gpu=True)
+    for budget in (1, 200, 10_000):
+        llm._scorer.token_budget = budget
+        np.testing.assert_allclose(llm.score(prompts, labels, rule), expected, atol=2e-4)
+
+
+def test_a_gpus_path_attends_once_a_layer_and_prepares_in_another_thread(
+    tiny_model, helpdesk, monkeypatch
+):
+    llm, calls, preparers = HuggingFaceLLM(tiny_model("llama"), precision="fp32"), [], set()
+    llm._scorer = PackedScorer(llm._model, as_on_gpu=True)
+    attend, prepare = torch.nn.functional.scaled_dot_product_attention, Batch.__init__
+
+    def attending(queries, keys, values, **options):
+        calls.append((len(queries), keys.shape[2] % 16, options["is_causal"]))
+        return attend(queries, keys, values, **options)
+
+    def preparing(*arguments):
+        preparers.add(threading.get_ident())
+        prepare(*arguments)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attending)
+    monkeypatch.setattr(Batch, "__init__", preparing)
+    llm.score([f"{text}\nTopic: " for text, _ in helpdesk[:20]], ["order", "the"])
+    assert calls == [(20, 0, True), (20, 0, False)]
+    assert len(preparers - {threading.get_ident()}) == 1
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has a pace of its own")
+def test_a_large_models_batch_is_cut_to_seconds(tiny_model, two_threads):
+    small = HuggingFaceLLM(tiny_model("llama"))._model
+    large = replace(small, cost=2 * 1.6e9)
+    assert (small.token_budget, large.token_budget) == (1536, 375)  # 13 s at 29 tokens a second
+
+
 def test_a_prompt_beyond_the_context_is_refused(tiny_model, prompts, labels):
     llm = HuggingFaceLLM(tiny_model("gpt2"))
-    assert llm.fits(prompts[4], labels)
-    assert not llm.fits(prompts[4] * 3, labels)
+    assert llm.fitting([prompts[4], prompts[4] * 3], labels) == [True, False]
     with pytest.raises(DisticlError, match="reads at most 768"):
         llm.score([prompts[4] * 3], labels)
 

@@ -1,10 +1,17 @@
 import copy
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from disticl.errors import DisticlError
+from disticl.icl.predictor import Predictor, Question
+from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.llm.local.tokens import PromptTokenizer
+from disticl.llm.prompts import Prompt
 
+PIECES = ["er", "order", "7", " late", "ord", " ", "  ", "\n", "\t", ":", "12", "é", "订单", "'s"]
 TURNS = "{% for m in messages %}User: {{ m.content }}\n{% endfor %}Assistant:\n"
 
 
@@ -61,3 +68,27 @@ def test_a_special_token_in_a_text_stays_text(tokenizers, kind, chat):
 def test_chat_needs_a_template(tokenizers):
     with pytest.raises(DisticlError, match="no chat template"):
         PromptTokenizer(tokenizers["bpe"], chat=True)
+
+
+@pytest.mark.parametrize("kind", ["bpe", "sentencepiece"])
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(pieces=st.lists(st.sampled_from(PIECES), max_size=8))
+def test_labels_joined_on_are_those_of_the_whole_text(tokenizers, kind, pieces):
+    tokenizer, prompt, labels = PromptTokenizer(tokenizers[kind]), "".join(pieces), PIECES[:4]
+    alone, split, tails = tokenizer._split(prompt, labels)
+    request = tokenizer.request(prompt, labels)
+    assert (request.context, request.labels) == (alone[:split] or (tokenizer.eos,), tails)
+
+
+def test_a_long_prompt_is_tokenised_once_and_with_the_others(tiny_model, helpdesk, monkeypatch):
+    batches, encode = [], PromptTokenizer._encode
+    monkeypatch.setattr(
+        PromptTokenizer, "_encode", lambda own, texts: batches.append(texts) or encode(own, texts)
+    )
+    texts = np.array([text for text, _ in helpdesk[:16]], object)
+    asked = [Question(f"query {n}", texts, np.arange(16) % 2, np.arange(16.0)) for n in range(5)]
+    llm = HuggingFaceLLM(tiny_model("gpt2"))
+    Predictor(llm, Prompt(labels=("order", "late order"))).predict(asked)
+    assert [len(batch) for batch in batches if len(batch[0]) > 768] == [5]
+    assert sum(map(len, batches)) == 5 + 3  # the last word, alone and with each label
+    assert not llm._tokenised

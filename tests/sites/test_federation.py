@@ -245,8 +245,11 @@ def test_order_and_scoring_reach_the_llm(connect, files, monkeypatch):
     class Recorder:
         identity = "recorder"
 
-        def fits(self, prompt, labels):
-            return True
+        def fitting(self, prompts, labels):
+            return [True] * len(prompts)
+
+        def release(self):
+            pass
 
         def stream(self, prompts, labels, rule):
             seen.append((prompts[0], rule))

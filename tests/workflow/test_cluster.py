@@ -1,5 +1,6 @@
 """The SLURM profile on a real one-machine cluster, whose stand-in GPU proves only the routing."""
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
+
+from disticl.icl.settings.names import PAPER_TASKS
+from tests.stand_ins import write_stand_ins
 
 pytestmark = pytest.mark.cluster
 
@@ -55,6 +60,7 @@ STUDY = {
     "methods": ["learned"],
     "seeds": [0],
     "max_queries": 10,
+    "device": "cpu",
 }
 
 
@@ -196,8 +202,56 @@ def test_a_study_on_slurm(cluster, new_workflow):
     assert_same_as_locally(remote, new_workflow(), STUDY)
 
 
+def test_a_job_that_was_given_no_real_gpu_stops(cluster, new_workflow):
+    remote = new_workflow()
+    command, env = submission(cluster, remote, STUDY | {"device": "auto", "llms": ["none"]})
+    env |= {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([*command, "--retries", "0"], cwd=remote.folder, env=env, timeout=900)
+    (log,) = remote.folder.glob("results/store/logs/embed/*.log")
+    assert done.returncode == 1
+    assert "this job asked the cluster for a GPU, but" in log.read_text()
+
+
+def test_every_experiment_of_the_paper_on_slurm(cluster, new_workflow, unpack_release, root):
+    remote, models = new_workflow(), unpack_release(new_workflow().folder)
+    write_stand_ins(root, remote.folder)
+    llm, sizes = str(models / "llm"), {"proxy_size": [8, 20]}
+    overlay = {"data_dir": "data", "device": "cpu", "seeds": [0], "max_queries": 4}
+    overlay |= {"encoder": str(models / "encoder"), "llms": [llm], "paraphraser": llm}
+    overlay |= {"datasets": ["subj"], "methods": ["uniform", "learned"]}
+    overlay["tasks"] = {name: {"k": 2, "delta": 1, "proxy_size": 20} for name in PAPER_TASKS}
+    few = {"datasets": ["subj"]}
+    overlay["designs"] = {
+        "non_iid": few,
+        "budget_map": {"datasets": ["subj"], "tasks": {"subj": {"k": 2}}, "max_queries": 40},
+        "budget_map_shift": {"max_test": 30},
+        "paraphrased": few | {"max_train": 8},
+        "across_llms": {"llms": [llm, "none"]},
+        "data_statistics": few,
+        "proxy_size": {"sweep": sizes, "against": {"setting": "proxy_size=20"}},
+        "proxy_size_by_delta": {"sweep": sizes | {"delta": [1, 2]}},
+        "total_budget": few,
+        "dirichlet": few,
+        "foreign_proxy": {"datasets": ["amazon"]},
+    }
+    command, env = submission(cluster, remote, overlay)
+    command.insert(-1, root / "studies/paper.yaml")
+    done = subprocess.run(command, cwd=remote.folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+    experiments = yaml.safe_load((root / "studies/paper.yaml").read_text())["experiments"]
+    results = remote.folder / "results/paper"
+    assert {path.stem for path in results.glob("sections/*")} == set(experiments)
+    devices = json.loads((results / "manifest.json").read_text())["devices"]
+    assert {job.partition("/")[0] for job in devices} == {"embed", "paraphrase", "infer"}
+    assert set(devices.values()) == {"cpu"}
+    jobs, rules = cluster.jobs(), ("rule_embed_", "rule_paraphrase_", "rule_infer_")
+    assert {job["JobState"] for job in jobs} == {"COMPLETED"}
+    assert_routed(jobs, {job["JobId"] for job in jobs if job["Comment"].startswith(rules)})
+
+
 def test_knnper_on_slurm(cluster, new_workflow, small_knnper):
-    study = small_knnper | {"designs": {"main": {"sweep": {"k": [1, 2, 3]}, "show": ["gain"]}}}
+    study = small_knnper | {"device": "cpu"}
+    study |= {"designs": {"main": {"sweep": {"k": [1, 2, 3]}, "show": ["gain"]}}}
     remote = new_workflow()
     command, env = submission(cluster, remote, study)
     done = subprocess.run(

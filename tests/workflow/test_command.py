@@ -1,10 +1,13 @@
 """`disticl run` and `disticl status` as a person uses them, with tiny models."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -130,3 +133,49 @@ def test_a_damaged_record_of_a_model_is_named(finished):
     output = finished.run(STUDY).stdout
     assert output.startswith(f"Error: results/store/download_model/{damaged.name} is damaged")
     assert output.count("\n") == 1
+
+
+@pytest.fixture
+def fickle():
+    """An endpoint that answers as often as `answers` allows, and refuses from then on."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            server.answers -= 1
+            self.send_response(200 if server.answers >= 0 else 403)
+            self.end_headers()
+            self.wfile.write(b'{"choices": [{"text": "billing"}]}')
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_model_that_fails_leaves_the_others_their_tables(finished, fickle):
+    fickle.answers, url = 1, f"http://127.0.0.1:{fickle.server_port}/v1"
+    study = STUDY | {"llms": [{"name": "served", "endpoint": url, "concurrency": 1}, "llm", "none"]}
+    done = finished.run(study, "--config", "study=partly")
+    assert done.returncode == 1
+    assert "HTTP 403" in done.stdout
+    assert done.stdout.splitlines()[-1].startswith(f"Error: served ({url}) failed. The tables")
+    table = finished.path / "results/partly/tables/main_accuracy.csv"
+    assert (pd.read_csv(table)["Help desk"] == "not run").tolist() == [True] * 2 + [False] * 4
+    assert "Not run with served" in (finished.path / "results/partly/report.html").read_text()
+    fickle.answers = 1000
+    assert finished.run(study, "tables", "--config", "study=partly").returncode == 0
+    assert "not run" not in table.read_text()
+
+
+def test_a_job_without_its_gpu_stops_and_the_manifest_has_the_devices(finished):
+    devices = json.loads((finished.results / "manifest.json").read_text())["devices"]
+    assert [job.partition("/")[0] for job in devices] == ["embed", "infer"]
+    assert all(device == "cpu" or device.startswith("cuda (") for device in devices.values())
+    study = STUDY | {"device": "cuda", "order": "shuffled"}
+    done = finished.run(study, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert done.returncode == 1
+    assert re.search(r"infer failed: `device: cuda`, but .*set `device: cpu`", done.stdout)

@@ -25,6 +25,7 @@ rule aggregate:
     params:
         runs=given(plan.runs),
         resolved=given(plan.resolved),
+        model_logs=study.model_logs,
         holders=holders,
         fingerprint=fingerprint(plan.manifest),
     script:

@@ -11,6 +11,7 @@ from disticl.icl.predictions import read_run_notes
 from disticl.icl.report.metrics import collect
 from disticl.report.formats import write_metrics
 from disticl.report.manifest import write_manifest
+from disticl.runner.records import devices
 from disticl.storage import read_notes, write_table
 
 
@@ -25,6 +26,7 @@ def main(
     datasets: Sequence[Path] = (),
     vectors: Sequence[Path] = (),
     answers: Sequence[Path] = (),
+    model_logs: Sequence[str] = (),
     **_: Sequence[Path],
 ) -> None:
     """`runs` says which of the other inputs belong to each row."""
@@ -45,6 +47,7 @@ def main(
         {note["hardware"] for note in notes},
         encoders=sorted({read_notes(path, "vectors")["model"] for path in vectors}),
         llms=sorted({note["model"] for note in notes if note["model"]}),
+        devices=devices(model_logs),
         endpoint_usage=usage,
         fingerprint=fingerprint,
     )

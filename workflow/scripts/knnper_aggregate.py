@@ -9,6 +9,7 @@ from _job import run
 from disticl.knnper.report.metrics import collect
 from disticl.report.formats import write_metrics
 from disticl.report.manifest import write_manifest
+from disticl.runner.records import devices
 from disticl.storage import read_table, write_table
 
 
@@ -21,13 +22,16 @@ def main(
     fingerprint: str,
     datasets: Sequence[Path],
     scores: Sequence[Path],
+    model_logs: Sequence[str] = (),
     **_: Any,
 ) -> None:
     table, rows = collect(runs)
     write_metrics(metrics, table.drop(columns=["candidates", "accuracies", "kernels"]))
     write_table(details, "scores", {name: rows[name] for name in rows.columns})
     hardware = {read_table(path, "scores")[1]["hardware"] for path in scores}
-    write_manifest(manifest, resolved, datasets, hardware, fingerprint=fingerprint)
+    write_manifest(
+        manifest, resolved, datasets, hardware, devices=devices(model_logs), fingerprint=fingerprint
+    )
 
 
 if __name__ == "__main__":

@@ -1,18 +1,18 @@
-"""This process's peak resident memory, where Linux reports it."""
+"""A process's peak resident memory, where Linux reports it."""
 
 from contextlib import suppress
 from pathlib import Path
 
 
-def reset_peak() -> None:
+def reset_peak(pid: int) -> None:
     """Start a new peak, so that neither loading nor a losing batch size is charged to a job."""
     with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
-def peak_mib() -> float:
+def peak_mib(pid: int) -> float:
     with suppress(OSError):
-        for line in Path("/proc/self/status").read_text().splitlines():
+        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
             if line.startswith("VmHWM:"):
                 return int(line.split()[1]) / 1024
     return float("nan")

@@ -15,5 +15,4 @@ class Job:
 class Reply:
     scores: list[list[float]]  # prompts by labels; the highest is the prediction
     seconds: float
-    cpu_seconds: float
     peak_mib: float

@@ -3,14 +3,14 @@
 from typing import cast
 
 from disticl.llm.local.huggingface import HuggingFaceLLM
-from disticl.settings.names import Scoring
+from disticl.settings.names import Precision, Scoring
 
 from .protocol import Job
 from .serve import Scorer, serve
 
 
-def load(model: str) -> Scorer:
-    llm = HuggingFaceLLM(model, precision="fp32")
+def load(model: str, precision: Precision = "fp32") -> Scorer:
+    llm = HuggingFaceLLM(model, precision=precision)
 
     def score(job: Job) -> list[list[float]]:
         rows: list[list[float]] = llm.score(

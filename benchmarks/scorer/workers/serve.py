@@ -8,31 +8,34 @@ from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
 
-import torch
-
 from .memory import peak_mib, reset_peak
 from .protocol import Job, Reply
 
 Scorer = Callable[[Job], list[list[float]]]
 
+MODEL, THREADS = sys.argv[1], int(sys.argv[2])
+
 
 def serve(package: str, load: Callable[[str], Scorer]) -> None:
+    """For a scorer that runs on torch, in this process."""
+    import torch
+
+    torch.set_num_threads(THREADS)
+    versions = {name: version(name) for name in (package, "torch", "transformers")}
+    answer(lambda: load(MODEL), versions, os.getpid())
+
+
+def answer(load: Callable[[], Scorer], versions: dict[str, str], pid: int) -> None:
     """Announce the versions in use, then answer jobs until standard input ends."""
-    model, threads = sys.argv[1:]
     # Libraries print, so the replies keep standard output to themselves.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
-    torch.set_num_threads(int(threads))
-    score = load(model)
-    versions = {name: version(name) for name in (package, "torch", "transformers")}
+    score = load()
     print(json.dumps(versions), file=replies, flush=True)
-
     for line in sys.stdin:
         job = Job(**json.loads(line))
-        reset_peak()
-        start, cpu_start = time.perf_counter(), time.process_time()
+        reset_peak(pid)
+        start = time.perf_counter()
         scores = score(job)
-        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-        reply = Reply(scores, seconds, cpu_seconds, peak_mib())
+        reply = Reply(scores, time.perf_counter() - start, peak_mib(pid))
         print(json.dumps(asdict(reply)), file=replies, flush=True)

@@ -11,8 +11,9 @@ def run(
         typer.Argument(
             metavar="[STUDY] [SNAKEMAKE OPTIONS]",
             help="A YAML file or a bundled study (quick, cpu, paper, paper_cpu, retrieval, "
-            "beyond, knnper, knnper_paper), by default quick; then experiments to run alone, and "
-            "options for Snakemake, such as --profile slurm or --config KEY=VALUE.",
+            "beyond, large, knnper, knnper_paper), by default quick; then experiments to run "
+            "alone, and options for Snakemake, such as --profile slurm or --config "
+            "KEY=VALUE.",
         ),
     ] = None,
     cores: Annotated[str | None, typer.Option(help="Cores to use; by default all.")] = None,

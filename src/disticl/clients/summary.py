@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import faiss
 import numpy as np
 
 from disticl.arrays import Doubles, Floats, Ints
@@ -72,6 +71,8 @@ def _cluster(vectors: Floats, min_group: int) -> Ints:
     """k-means, after which the members of too small a cluster join their next nearest."""
     centred = vectors - vectors.mean(axis=0)
     wanted = int(np.clip(len(vectors) // (2 * min_group), 1, MOST_GROUPS))
+    import faiss  # late, since a job that only reads summaries may have torch: docs/workflow.md
+
     kmeans = faiss.Kmeans(vectors.shape[1], wanted, niter=12, seed=0, min_points_per_centroid=1)
     kmeans.train(centred)
     centres = np.asarray(kmeans.centroids)

@@ -73,7 +73,10 @@ class Predictor:
             deciders = _deciders(np.zeros(len(given), bool), given > 0)
             return Answers(votes(questions, classes), np.zeros_like(given), given, deciders)
         with self._lock:
-            odds, dropped, scored = self._score(self.llm, [own.only(True) for own in questions])
+            try:
+                odds, dropped, scored = self._score(self.llm, [q.only(True) for q in questions])
+            finally:
+                self.llm.release()
         matched = odds.sum(axis=1) > 0
         if self.vote_if_unmatched:
             odds = np.where(matched[:, None], odds, votes(questions, classes))
@@ -96,7 +99,8 @@ class Predictor:
             ]
             lines = ["" if target is None else self.prompt.labels[target] for target in chosen]
             return lines, np.zeros(len(lines), np.int64)
-        shown, dropped = self._arrange(questions, partial(self.llm.has_room, max_tokens=max_tokens))
+        has_room = partial(self.llm.has_room, max_tokens=max_tokens)
+        shown, dropped = self._arrange(questions, lambda prompts: list(map(has_room, prompts)))
         prompts = self._prompts(shown, [question.query for question in questions])
         with self._lock:
             return generate(self.llm, prompts, max_tokens, self.cache_dir), dropped
@@ -105,7 +109,7 @@ class Predictor:
         self, llm: LanguageModel, questions: Sequence[Question]
     ) -> tuple[Doubles, Ints, int]:
         labels, folder = self.prompt.labels, self.cache_dir and self.cache_dir / "scores"
-        shown, dropped = self._arrange(questions, partial(llm.fits, labels=labels))
+        shown, dropped = self._arrange(questions, partial(llm.fitting, labels=labels))
         prompts = self._prompts(shown, [question.query for question in questions])
         if self.calibrate:
             prompts += self._prompts(shown, [_CONTENT_FREE] * len(shown))
@@ -124,18 +128,24 @@ class Predictor:
         return [build_prompt(self.prompt, *pair) for pair in zip(shown, queries, strict=True)]
 
     def _arrange(
-        self, questions: Sequence[Question], fits: Callable[[str], bool]
+        self, questions: Sequence[Question], fitting: Callable[[list[str]], list[bool]]
     ) -> tuple[list[list[Shot]], Ints]:
         """Each question's examples that fit, in the prompt's order, and how many did not."""
-        shown = []
+        shown, distances = [], []
         for question in questions:
             places = np.arange(len(question.labels))[:: 1 if self.order == "nearest_first" else -1]
             if self.order == "shuffled":  # by the query, so no method or shard gets a luckier draw
                 rng = np.random.default_rng(zlib.crc32(question.query.encode()))
                 places = rng.permutation(places)
-            shots = list(zip(question.texts[places], question.labels[places].tolist(), strict=True))
-            distances = question.distances[places].tolist()
-            shown.append(fit_examples(self.prompt, shots, distances, question.query, fits))
+            labels = question.labels[places].tolist()
+            shown.append(list(zip(question.texts[places], labels, strict=True)))
+            distances.append(question.distances[places].tolist())
+        queries = [question.query for question in questions]
+        for n, fits in enumerate(fitting(self._prompts(shown, queries))):
+            if not fits:
+                shown[n] = fit_examples(
+                    self.prompt, shown[n], distances[n], queries[n], lambda text: fitting([text])[0]
+                )
         dropped = [len(q.labels) - len(shots) for q, shots in zip(questions, shown, strict=True)]
         return shown, np.array(dropped, np.int64)
 

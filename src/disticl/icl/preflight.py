@@ -13,10 +13,13 @@ from disticl.errors import DisticlError, print_warning
 from disticl.icl.plan.study import Plan
 from disticl.icl.settings.experiments import Case, check_partition
 from disticl.icl.workload import workload
-from disticl.llm.base import check_llm
+from disticl.llm.openai.endpoint import EndpointLLM
+from disticl.llm.openai.keys import api_key
 from disticl.plan.checks import SKIP_HINT, check_models, checked_copy
 from disticl.plan.jobs import Job
 from disticl.settings.llms import LLM
+
+_PROBE_RETRIES = 2  # a few seconds
 
 
 def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
@@ -25,8 +28,11 @@ def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
     Returns the tokens that each job with a model will read.
     """
     pending = [job for job in plan.pending() if job.path in wanted]
+    for note in plan.idle_skips():
+        print_warning(note)
     check_endpoints(pending)
     datasets = check_data(plan, wanted)
+    check_endpoints(pending, probe=True)
     check_models(pending)
     for job in pending:
         if job.rule == "load" and job.path in datasets:
@@ -100,10 +106,17 @@ class _Reader:
         self._shown.add(note)
 
 
-def check_endpoints(pending: list[Job]) -> None:
-    for job in pending:
-        if job.rule == "infer_endpoint":
-            try:
-                check_llm(LLM(**job.settings["llm"], **job.paths["transport"]))
-            except DisticlError as error:
-                raise DisticlError(f"{error}{SKIP_HINT}") from None
+def check_endpoints(pending: list[Job], probe: bool = False) -> None:
+    """With `probe`, each endpoint gets one tiny request; otherwise nothing is sent."""
+    served = (job for job in pending if job.rule == "infer_endpoint")
+    uses = {LLM(**job.settings["llm"], **job.paths["transport"]): job for job in served}
+    for entry, job in uses.items():
+        try:
+            api_key(entry)
+            if probe:
+                run = next(iter(job.settings["runs"].values()))
+                labels = () if "max_tokens" in run else run["prompt"]["labels"] or ("a", "b")
+                hasty = {"retries": min(entry.retries, _PROBE_RETRIES)}
+                EndpointLLM(entry.model_copy(update=hasty)).probe(labels)
+        except DisticlError as error:
+            raise DisticlError(f"{error}{SKIP_HINT}") from None

@@ -23,6 +23,7 @@ class Work(NamedTuple):
     path: str  # of the job
     rule: str
     model: str
+    precision: str  # as the study gives it
     items: float  # texts or prompts
     tokens: float
 
@@ -30,12 +31,13 @@ class Work(NamedTuple):
 def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
     """For the pending jobs of these data sets, which are given before any paraphrasing."""
     pending, seen = {job.path for job in plan.pending()}, set[str]()
-    totals: dict[tuple[str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
+    totals: dict[tuple[str, str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
 
     def add(job: Job, model: str, items: float, tokens: float) -> None:
         path = plan.substitutes.get(job.path, job).path
         if path in pending and job.path not in seen:
-            totals[path, job.rule, model] += items, tokens
+            precision = job.settings.get("llm", {}).get("precision", "fp32")
+            totals[path, job.rule, model, precision] += items, tokens
         seen.add(job.path)
 
     for graph in (graph for graph in plan.graphs if graph.original.path in datasets):

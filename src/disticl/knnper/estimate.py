@@ -1,17 +1,26 @@
 """Say how much training a kNN-Per study still needs."""
 
-import timeit
+import time
 from collections import Counter
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
+import psutil
+import torch
+
+from disticl.knnper.data.examples import Samples
+from disticl.knnper.data.split import Split
 from disticl.knnper.learner import Learner
 from disticl.knnper.models import build
 from disticl.knnper.preflight import check_splits
-from disticl.knnper.rounds import turns_of
+from disticl.knnper.rounds import Round, Schedule, turns_of
 from disticl.knnper.settings.names import FEWEST_LOCAL_ROUNDS, FINETUNING_ROUNDS, METHODS
 from disticl.plan.workplan import WorkPlan, jobs_to_run
 from disticl.progress import duration
 from disticl.report.formats import Cell, Table
+
+_START_SECONDS = 8  # for a job to import its libraries and read its data
+_TRIAL_SECONDS, _TRIAL_BATCHES, _MOST_TRIALS = 1.5, 8, 4
 
 
 def estimate(plan: WorkPlan) -> Table:
@@ -19,6 +28,7 @@ def estimate(plan: WorkPlan) -> Table:
     training = [job for job in pending if job.rule == "train"]
     splits = {parent.path: parent for job in training for parent in job.parents}
     partitioned = check_splits(splits.values())
+    busy = min(psutil.cpu_count() or 1, _MOST_TRIALS)
     pace: dict[tuple[str, str], float] = {}
     runs, seen = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for job in training:
@@ -33,18 +43,41 @@ def estimate(plan: WorkPlan) -> Table:
         runs[key] += len(own["candidates"])
         seen[key] += round(len(own["candidates"]) * epochs * sum(map(len, split.train[:members])))
         if key not in pace:
-            learner = Learner(build(own["model"], examples, 0), examples)
-            rows = max(split.train, key=len)[: own["batch_size"]]
-            step = partial(learner.gradient, learner.initial.to(learner.device), rows)
-            pace[key] = min(timeit.repeat(step, number=1, repeat=5)) / len(rows)
+            pace[key] = _pace(own["model"], examples, split, own["batch_size"], busy)
     table = [
         [*map(Cell, key), Cell(str(runs[key])), Cell(f"{n:,}"), Cell(duration(n * pace[key]))]
         for key, n in seen.items()
     ]
+    total = sum(n * pace[key] for key, n in seen.items()) + _START_SECONDS * len(pending)
     notes = [
         jobs_to_run(pending),
-        "Times are for one job after another on this machine, from a batch timed just now. Small "
-        "clients' short batches and starting each job make a run longer; more cores, shorter.",
+        f"Core time is from clients' turns timed just now, with {busy} cores busy. With starting "
+        f"the jobs it is {duration(total)} in all; divide that by the number of cores.",
     ]
-    header = ["Data set", "Model", "Trainings", "Images or windows seen", "Time"]
+    header = ["Data set", "Model", "Trainings", "Images or windows seen", "Core time"]
     return Table(f"Plan for {plan.study.study}", header, table, notes, names=2)
+
+
+def _pace(model: str, examples: Samples, split: Split, batch_size: int, busy: int) -> float:
+    """A core's seconds for each example, while other cores train too: two may share their units."""
+    learners = [Learner(build(model, examples, 0), examples) for _ in range(busy)]
+    held = [rows[: _TRIAL_BATCHES * batch_size] for rows in split.train if len(rows)]
+    # The CPU's own clock leaves out the threads' waiting for Python, which jobs do not have.
+    clock = time.thread_time if learners[0].device.type == "cpu" else time.perf_counter
+
+    def trial(learner: Learner) -> float:
+        torch.get_num_threads()  # a new thread's first call resets its count
+        torch.set_num_threads(1)
+        turn = Round(Schedule(learner, held, len(held), 0, 1, None, 1, batch_size), 0)
+        turn.train(learner.initial, 0)  # the first is slower
+        began, seen, clients = clock(), 0, cycle(range(len(held)))
+        while clock() - began < _TRIAL_SECONDS:
+            turn.train(learner.initial, client := next(clients))
+            seen += len(held[client])
+        return (clock() - began) / seen
+
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(busy) as pool:
+        paces = list(pool.map(trial, learners))
+    torch.set_num_threads(threads)
+    return sum(paces) / busy

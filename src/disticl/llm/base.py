@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from disticl.cache import Cache
 from disticl.errors import DisticlError
-from disticl.llm.openai.keys import api_key
 from disticl.settings.llms import LLM
 from disticl.settings.names import Precision, Scoring
 
@@ -32,8 +31,11 @@ class LanguageModel(Protocol):
     def usage(self) -> dict[str, int]:
         """The prompt_tokens, completion_tokens and requests paid for so far. Empty if local."""
 
-    def fits(self, prompt: str, labels: Sequence[str]) -> bool:
-        """Whether the prompt and any one of the labels fit into the model's context."""
+    def fitting(self, prompts: Sequence[str], labels: Sequence[str]) -> list[bool]:
+        """Whether each prompt and any one of the labels fit into the model's context."""
+
+    def release(self) -> None:
+        """Forget the tokens that `fitting` kept for `stream`."""
 
     def stream(
         self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
@@ -63,11 +65,6 @@ def open_llm(
     return HuggingFaceLLM(
         entry.name, revision or entry.revision, entry.precision or precision, entry.chat, offline
     )
-
-
-def check_llm(entry: LLM) -> None:
-    """Raise for what would fail every job of this entry. Nothing is sent or downloaded."""
-    api_key(entry)
 
 
 def generate(

@@ -1,6 +1,7 @@
 """Turn examples and a query into a prompt."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -66,10 +67,15 @@ def fit_examples(
 ) -> list[Shot]:
     """Drop whole examples, farthest first, until the prompt fits."""
     nearest = sorted(range(len(examples)), key=distances.__getitem__)
-    for keep in range(len(examples), -1, -1):
-        kept = [examples[i] for i in sorted(nearest[:keep])]
-        if fits(build_prompt(prompt, kept, query)):
-            return kept
+
+    def kept(count: int) -> list[Shot]:
+        return [examples[i] for i in sorted(nearest[:count])]
+
+    def too_long(count: int) -> bool:
+        return not fits(build_prompt(prompt, kept(count), query))
+
+    if too_many := bisect_left(range(len(examples) + 1), True, key=too_long):
+        return kept(too_many - 1)
     raise DisticlError(
         f"a query of {len(query.split())} words is too long for the model even without "
         "examples; set `max_words` to cut the texts"

@@ -39,7 +39,7 @@ class Console:
         self._folder, self._verbose = folder, verbose
         self._path, self._unlogged = folder / "logs/snakemake.log", list[str]()
         self._began, self._lock = time.time(), Lock()
-        self._run: records.Record = {}
+        self.run: records.Record = {}  # once it has begun
         self._forecast: Forecast | None = None
         self._bar: tqdm | None = None
         self._next_line = 0.0
@@ -73,7 +73,7 @@ class Console:
                     self._bar = tqdm(total=1, bar_format=_BAR, leave=False, dynamic_ncols=True)
                 self._bar.n = outlook.share if outlook else 0
                 self._bar.set_description_str(outlook.text if outlook else _CHECKING)
-            elif outlook and (elapsed := time.time() - self._run["started"]) >= self._next_line:
+            elif outlook and (elapsed := time.time() - self.run["started"]) >= self._next_line:
                 self._next_line = elapsed + min(max(15, elapsed / 2), 1800)
                 print(outlook.text, file=sys.stderr, flush=True)
 
@@ -85,7 +85,7 @@ class Console:
 
     def causes(self) -> list[str]:
         """Why the run failed, with the log to read for each cause."""
-        run = read_json(records.run_path(self._folder)) if self._run else {}
+        run = read_json(records.run_path(self._folder)) if self.run else {}
         found = {
             cause: f"Error: {job['rule']} failed: {cause}\nLog: {job['log']}"
             for job in run.get("jobs", [])
@@ -113,7 +113,7 @@ class Console:
             run = read_json(records.run_path(self._folder))
             if run.get("started", 0) < self._began:
                 return None
-            self._run, self._forecast = run, Forecast(run)
+            self.run, self._forecast = run, Forecast(run)
             tqdm.write(f"Running {self._folder.name}; Snakemake's log is {self._path}", sys.stderr)
         self._write_log()
         return self._forecast.now()

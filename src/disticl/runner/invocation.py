@@ -1,12 +1,13 @@
 """Turn the arguments of `disticl run` into a call of Snakemake."""
 
 import io
+import json
 import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stderr
+from contextlib import chdir, closing, contextmanager, redirect_stderr
 from itertools import pairwise
 from pathlib import Path
 from subprocess import PIPE, STDOUT
@@ -17,11 +18,12 @@ import psutil
 from snakemake.cli import parse_args, parse_config
 from snakemake.utils import update_config
 
-from disticl.errors import DisticlError, unknown
+from disticl.errors import DisticlError, printable, unknown
 from disticl.icl.plan.study import Plan
 from disticl.plan.workplan import WorkPlan
 from disticl.runner.console import Console
 from disticl.runner.pipelines import BUNDLE, plan_study
+from disticl.runner.salvage import failed_llms
 from disticl.settings.reading import parse, read_settings
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
@@ -65,7 +67,7 @@ class Invocation:
         if cores or not self._parsed.cores:
             options += ["--cores", cores or "all"]
         if not (self._parsed.profile or self._parsed.executor or self._parsed.resources):
-            options += ["--resources", *_local_limits()]
+            options += ["--resources", *_local_limits(config.get("device"))]
         self._options = options + (["--configfile", *map(str, studies)] if studies else [])
 
     def plan(self) -> WorkPlan:
@@ -89,17 +91,41 @@ class Invocation:
         if any(getattr(self._parsed, option) for option in _SPEAKING):
             with subprocess.Popen(command) as process, _passing_signals(process):
                 return process.wait()
-        study = validate(Study, self._config).study
-        folder = Path(self._parsed.directory or "", "results", study)
+        study = validate(Study, self._config)
+        folder = Path(self._parsed.directory or "", "results", study.study)
         console = Console(folder, verbose)
-        code, stopped = _follow(command, console)
+        code, stopped = _follow([*command, "--keep-going"], console)
         if stopped:
             print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         elif code:
-            print(*console.causes(), sep="\n", file=sys.stderr)
+            causes = console.causes()
+            with chdir(self._parsed.directory or "."):
+                failed = failed_llms(self._config, console.run) if console.run else []
+            if failed:
+                causes += self._finish_without(failed, study, Console(folder, verbose), folder)
+            print(*causes, sep="\n", file=sys.stderr)
         else:
             print(self._ending(folder))
         return code or int(stopped)
+
+    def _finish_without(
+        self, failed: list[str], study: Study, console: Console, folder: Path
+    ) -> list[str]:
+        """A second pass, which only makes the tables. Returns what is to be said of it."""
+        skipped = [*study.skip_llms, *failed]
+        given = [entry for entry in self._parsed.config or [] if not entry.startswith("skip_llms=")]
+        options = [option for option in self._options if option not in ("-F", "--forceall")]
+        options += ["--config", *given, f"skip_llms={json.dumps(skipped)}"]
+        code, stopped = _follow([sys.executable, "-m", "snakemake", *options], console)
+        names = printable(", ".join(failed))
+        if code or stopped:
+            return [*([] if stopped else console.causes()), f"Error: {names} failed."]
+        self._config["skip_llms"] = skipped
+        print(self._ending(folder))
+        return [
+            f'Error: {names} failed. The tables have the other models, and say "not run" for '
+            "the rest. Run the same command again to fill them in."
+        ]
 
     def _ending(self, folder: Path) -> str:
         """The first experiment's first table and the report, if this run made them."""
@@ -144,11 +170,11 @@ def _follow(command: list[str], console: Console) -> tuple[int, bool]:
         return process.wait(), stopped.is_set()
 
 
-def _local_limits() -> list[str]:
+def _local_limits(device: object) -> list[str]:
     """Run no more jobs than fit into memory, and one model at a time where there is a GPU."""
     # These replace the default profile's limits, so its one on endpoints is repeated.
     limits = [f"mem_mb={psutil.virtual_memory().total // 10**6}", "endpoint_jobs=1"]
-    return [*limits, "models=1"] if shutil.which("nvidia-smi") else limits
+    return [*limits, "models=1"] if device != "cpu" and shutil.which("nvidia-smi") else limits
 
 
 def _bundled() -> dict[str, Path]:

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 from disticl.errors import DisticlError, first_line, machine_errors, printable
 from disticl.progress import follower
+from disticl.runner.device import claim, used_device
 from disticl.runner.records import JobRecord
 
 
@@ -47,6 +48,8 @@ def run_job(main: Callable[..., None], snakemake: Any) -> None:
     with redirect_stderr(_Echo(log, sys.stderr, path.stem)):
         try:
             with machine_errors():
+                device = snakemake.config.get("device", "auto")
+                claim(device, snakemake.rule, dict(snakemake.resources.items()))
                 main(**arguments)
         except KeyboardInterrupt:
             record.withdraw()
@@ -60,4 +63,4 @@ def run_job(main: Callable[..., None], snakemake: Any) -> None:
             traceback.print_exc()
             record.end(f"{type(error).__name__}: {first_line(error)}")
             sys.exit(1)
-    record.end()
+    record.end(device=used_device())

@@ -54,8 +54,8 @@ class JobRecord:
             self._written = now
             write_json(self._path, self._facts | {"share": share})
 
-    def end(self, error: str | None = None) -> None:
-        write_json(self._path, self._facts | {"ended": time.time(), "error": error})
+    def end(self, error: str | None = None, **facts: str) -> None:
+        write_json(self._path, self._facts | facts | {"ended": time.time(), "error": error})
 
     def withdraw(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -63,6 +63,13 @@ class JobRecord:
 
 def job_record(log: str) -> Record:
     return read_json(_record_path(log))
+
+
+def devices(logs: Iterable[str]) -> dict[str, str | None]:
+    """By each job's rule and name. It is None for one that an earlier release ran."""
+    return {
+        f"{Path(log).parent.name}/{Path(log).stem}": job_record(log).get("device") for log in logs
+    }
 
 
 def run_path(folder: str | Path) -> Path:

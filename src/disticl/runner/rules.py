@@ -13,9 +13,10 @@ from typing import Any
 
 from disticl.errors import DisticlError, machine_errors, print_warning, printable
 from disticl.files import read_json, read_pin, write_json
-from disticl.plan.jobs import DOWNLOAD, SCRATCH, Job, digest
+from disticl.plan.jobs import DOWNLOAD, SCRATCH, Job, digest, log_path
 from disticl.plan.workplan import WorkPlan
 from disticl.runner import records
+from disticl.runner.device import MODEL_RULES
 from disticl.runner.pipelines import plan_study, preflight
 from disticl.runner.status import replaces_another
 from disticl.settings.reading import read_settings
@@ -113,6 +114,10 @@ class Rules:
 
     def outputs_of(self, *rules: str) -> Lookup:
         return lambda wildcards: self.scheduled.paths(*rules)
+
+    def model_logs(self, wildcards: Any) -> list[str]:
+        jobs = self.scheduled.jobs.values()
+        return [log_path(job.rule, job.name) for job in jobs if job.rule in MODEL_RULES]
 
     def outdated(self, path: str) -> Lookup:
         """An input newer than this manifest or section, if other settings or code wrote it."""

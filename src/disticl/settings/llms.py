@@ -1,16 +1,18 @@
 """An entry of `llms`: a Hugging Face model run here, or a model behind an OpenAI-compatible API."""
 
+import json
 import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, model_validator
 
 from disticl.settings.fields import Model, Natural, Positive
 from disticl.settings.names import NO_LLM, Precision
 
 _TRANSPORT = ("api_key_env", "concurrency", "timeout", "retries")
-_ENDPOINT_ONLY = ("context_length", "alternatives", *_TRANSPORT)
+_ENDPOINT_ONLY = ("context_length", "alternatives", "options", *_TRANSPORT)
+_OUR_FIELDS = ("model", "messages", "prompt", "stream")  # of a request
 
 
 def _base_url(url: str) -> str:
@@ -36,6 +38,21 @@ def _variable(name: str) -> str:
     return name
 
 
+def _typed(value: JsonValue) -> JsonValue:
+    """`--config` passes numbers, true, false and null as strings."""
+    if isinstance(value, dict):
+        return {key: _typed(own) for key, own in value.items()}
+    if isinstance(value, str) and re.fullmatch(r"null|true|false|-?(0|[1-9]\d*)(\.\d+)?", value):
+        value = json.loads(value)
+    return value
+
+
+def _request_options(options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for key in options.keys() & {*_OUR_FIELDS}:
+        raise ValueError(f"`{key}` is set by disticl; remove it")
+    return {key: _typed(options[key]) for key in sorted(options)}
+
+
 class LLM(Model):
     """A plain string is short for its name. docs/llms.md explains each key."""
 
@@ -45,9 +62,13 @@ class LLM(Model):
     revision: str | None = None
     precision: Precision | None = None
     chat: bool = False
+    skip: bool = False
     endpoint: Annotated[str, AfterValidator(_base_url)] | None = None
     context_length: Positive | None = None
     alternatives: Natural = 20
+    options: Annotated[dict[str, JsonValue], AfterValidator(_request_options)] = Field(
+        default_factory=dict
+    )
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     concurrency: Annotated[Positive, Field(le=256)] = 4
     timeout: float = Field(default=120, gt=0, le=86_400)
@@ -69,8 +90,13 @@ class LLM(Model):
                 raise ValueError(f"`{key}` applies only together with `endpoint`")
         return self
 
+    def __hash__(self) -> int:
+        return hash(self.label)
+
     def _changed(self, key: str) -> bool:
-        return bool(getattr(self, key) != LLM.model_fields[key].default)
+        return bool(
+            getattr(self, key) != LLM.model_fields[key].get_default(call_default_factory=True)
+        )
 
     @property
     def label(self) -> str:
@@ -81,6 +107,7 @@ class LLM(Model):
             parts.append(f"{self.context_length} tokens")
         if self._changed("alternatives"):
             parts.append(f"{self.alternatives} alternatives")
+        parts += [f"{key} {json.dumps(value)}" for key, value in self.options.items()]
         extras = ", ".join(filter(None, parts))
         return f"{self.name} ({extras})" if extras else self.name
 

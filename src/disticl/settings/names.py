@@ -4,7 +4,8 @@ from typing import Literal
 
 Order = Literal["nearest_last", "nearest_first", "shuffled"]
 Scoring = Literal["likelihood", "perplexity"]
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Precision = Literal["auto", "fp32", "tf32", "bf16", "fp16", "int8"]
+Device = Literal["auto", "cpu", "cuda"]
 OracleMode = Literal["examples", "distances"]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

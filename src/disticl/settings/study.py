@@ -11,6 +11,7 @@ from disticl.settings.llms import LLM
 from disticl.settings.names import (
     DEFAULT_ENCODER,
     PAPER_METHODS,
+    Device,
     OracleMode,
     Order,
     Precision,
@@ -78,6 +79,7 @@ class Study(Options):
     cache_dir: str = "results/store/cache"
     shards: Positive = 1
     threads: Limit = None
+    device: Device = "auto"
     skip_llms: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     conda_env: Literal["cpu", "gpu"] = "cpu"
     tasks: dict[Name, dict[str, Any]] = Field(default_factory=dict)

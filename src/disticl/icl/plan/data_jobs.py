@@ -114,7 +114,7 @@ class DataJobs:
 
     def _llm_settings(self, llm: LLM) -> dict[str, Any]:
         """The keys of an entry that can change its answers."""
-        entry = llm.model_dump(exclude_defaults=True, exclude=set(llm.transport))
+        entry = llm.model_dump(exclude_defaults=True, exclude={"skip", *llm.transport})
         return entry if llm.endpoint else {"precision": self._options.precision} | entry
 
     @cached_property

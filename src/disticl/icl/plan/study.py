@@ -52,14 +52,32 @@ class Plan(WorkPlan):
             self._add_case(CaseGraph(study, case, find, largest_proxy))
         for section in self.sections.values():
             self._finish(section)
-        if study.skip_llms:
-            _check_skipped(study)
         if not self.planned:
-            cause = "skip_llms leaves" if study.skip_llms else "the experiments have"
+            skipping = study.skip_llms or any(own.skipped for own in self.sections.values())
+            cause = "skip_llms leaves" if skipping else "the experiments have"
             raise DisticlError(f"{cause} nothing to run")
 
     def _skips(self, case: Case) -> bool:
-        return case.options.paraphrase and case.options.paraphraser.name in self.study.skip_llms
+        return case.options.paraphrase and self._leaves_out(case.options.paraphraser)
+
+    def _leaves_out(self, llm: LLM) -> bool:
+        return llm.skip or llm.name in self.study.skip_llms or llm.label in self.study.skip_llms
+
+    def idle_skips(self) -> list[str]:
+        """A warning for each name that none of the study's experiments has, run or not.
+
+        It is no error, because an overlay may have replaced the model that it stood for.
+        """
+        study = self.study
+        if not study.skip_llms:
+            return []
+        names = tuple(dict.fromkeys([*study.experiments, *study.designs]))
+        cases = expand(study.model_copy(update={"experiments": names}))[1]
+        options = [study, *(case.options for case in cases)]
+        llms = [llm for own in options for llm in (*own.llms, own.paraphraser)]
+        known, labels = dict.fromkeys(llm.name for llm in llms), {llm.label for llm in llms}
+        idle = [name for name in study.skip_llms if name not in known and name not in labels]
+        return [f"skip_llms skips nothing for the {unknown('LLM', name, known)}" for name in idle]
 
     def _add_case(self, graph: CaseGraph) -> None:
         case, seed = graph.case, graph.case.options.seeds[0]
@@ -96,10 +114,7 @@ class Plan(WorkPlan):
 
     def _add_runs(self, section: Section, graph: CaseGraph, llm: LLM, method: str) -> None:
         case, answers, retrieved = graph.case, graph.answers(method, llm), graph.retrieve(method)
-        skip, mixed = (
-            llm.name in self.study.skip_llms or self._skips(case),
-            graph.mixes(method, llm),
-        )
+        skip, mixed = self._leaves_out(llm) or self._skips(case), graph.mixes(method, llm)
         if not skip:
             self._use(section, retrieved, *answers)
         (section.skipped if skip else section.runs).extend(
@@ -176,15 +191,3 @@ def _lacking(section: Section) -> dict[str, str]:
         if role and not (any if role == "original" else all)(having):
             wants[view] = "`paraphrase: true`"
     return {view: want for view, want in wants.items() if view in section.views}
-
-
-def _check_skipped(study: Study) -> None:
-    """Against all experiments that the study defines, so one list serves whichever are run."""
-    names = tuple(dict.fromkeys([*study.experiments, *study.designs]))
-    options = [case.options for case in expand(study.model_copy(update={"experiments": names}))[1]]
-    llms = dict.fromkeys(
-        llm.name for own in [study, *options] for llm in (*own.llms, own.paraphraser)
-    )
-    for name in study.skip_llms:
-        if name not in llms:
-            raise DisticlError(f"skip_llms: {unknown('LLM', name, llms)}")

@@ -34,8 +34,14 @@ def data_notes(experiment: Experiment) -> list[str]:
 
 def run_notes(experiment: Experiment) -> list[str]:
     metrics, titles = experiment.metrics.dropna(subset="accuracy"), experiment.titles
+    absent = []
+    if len(skipped := experiment.metrics[experiment.metrics["accuracy"].isna()]):
+        absent.append(
+            f"Not run with {listed(skipped['llm'])}: a model was skipped, or failed. To fill those "
+            "cells, put another in its place under the experiment's `llms` or `paraphraser`."
+        )
     if metrics.empty:
-        return []
+        return absent
     models = listed(metrics["llm"].replace(NO_LLM, "none (the neighbours vote)"))
     notes = [f"Model: {models}. Encoder: {listed(metrics['encoder'])}."]
     if len(prompted := metrics[metrics["llm"] != NO_LLM]):
@@ -52,4 +58,4 @@ def run_notes(experiment: Experiment) -> list[str]:
         notes.append(f"To fit the model, a run dropped up to {dropped:.2g} examples per prompt.")
     if unmatched := metrics["unmatched"].sum():
         notes.append(f"Answers that matched no label, and count as wrong: {unmatched:,.0f}.")
-    return notes
+    return notes + absent

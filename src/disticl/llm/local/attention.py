@@ -1,17 +1,18 @@
-"""Fused attention over a packed row, in blocks that skip the keys their queries cannot see."""
+"""Attention for a CPU: prompt by prompt, in blocks that skip the keys their queries cannot see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from disticl.llm.local.decoder import Decoder
-from disticl.llm.local.layout import Segment
+from disticl.llm.local.layout import Mask, Segment
 
-# Small blocks skip more of the masked half; a GPU would rather have few large calls.
-_CPU_BLOCK, _GPU_BLOCK = 128, 2048
+_BLOCK = 128  # queries; small blocks skip more of the masked half
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,18 @@ class _Block:
     bias: Tensor
 
 
-class Attention:
+def bias_of(mask: Mask) -> Tensor:
+    return torch.from_numpy(np.where(mask, np.float32(0), np.float32(-np.inf)))
+
+
+@lru_cache(8)
+def _causal_bias(keys: int, window: int | None, group: int) -> Tensor:
+    """For a block of queries that are the last of `keys`. Its right end serves for fewer keys."""
+    back = np.arange(keys - _BLOCK, keys)[:, None] - np.arange(keys)
+    return bias_of(np.tile((back >= 0) & (back < (window or keys)), (group, 1)))
+
+
+class BlockAttention:
     """Attention for one batch. `starts` gives each segment's first key that needs an output."""
 
     def __init__(
@@ -39,20 +51,18 @@ class Attention:
         ]
 
     def _plan(self, segment: Segment, first_query: int, window: int | None) -> list[_Block]:
-        decoder = self._decoder
-        size = _CPU_BLOCK if decoder.device.type == "cpu" else _GPU_BLOCK
-        blocks = []
-        for start in range(first_query, segment.keys, size):
-            stop = min(start + size, segment.keys)
-            first, mask = segment.visible(start, stop, window)
-            bias = torch.where(mask, 0.0, -torch.inf).to(decoder.device, decoder.attention_dtype)
-            blocks.append(
-                _Block(
-                    slice(start - segment.shared, stop - segment.shared),
-                    slice(first, stop),
-                    bias.repeat(decoder.heads // decoder.kv_heads, 1),
-                )
-            )
+        group, blocks = self._decoder.heads // self._decoder.kv_heads, []
+        for start in range(first_query, segment.keys, _BLOCK):
+            stop = min(start + _BLOCK, segment.keys)
+            if start + _BLOCK <= segment.context:
+                first = 0 if window is None else max(0, start - window + 1)
+                longest = 1 << (segment.context - 1).bit_length()
+                bias = _causal_bias(longest, window, group)[:, first - stop :]
+            else:
+                first, mask = segment.visible(start, stop, window)
+                bias = bias_of(np.tile(mask, (group, 1)))
+            queries = slice(start - segment.shared, stop - segment.shared)
+            blocks.append(_Block(queries, slice(first, stop), bias))
         return blocks
 
     def __call__(self, qkv: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -63,7 +73,7 @@ class Attention:
         """
         heads, kv_heads = self._decoder.heads, self._decoder.kv_heads
         width = qkv.shape[-1]
-        parts = qkv.to(self._decoder.attention_dtype).split([len(s.tokens) for s in self._segments])
+        parts = qkv.split([len(s.tokens) for s in self._segments])
         outputs = []
         for segment, blocks, part in zip(self._segments, self._blocks, parts, strict=True):
             own = part[:, heads:].transpose(0, 1)
@@ -81,4 +91,4 @@ class Attention:
                 )
                 outputs.append(output[0].unflatten(1, (heads // kv_heads, -1)).permute(2, 0, 1, 3))
         assert past is not None
-        return torch.cat(outputs).flatten(1).float(), past
+        return torch.cat(outputs).flatten(1), past

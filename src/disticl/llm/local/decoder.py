@@ -1,28 +1,30 @@
-"""The weights of known architectures, rearranged into one form for the packed forward pass."""
+"""One form for the weights of known architectures, which the fast paths run."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from disticl.llm.local.int8 import Int8Linear
 from disticl.llm.local.linear import Linear
 
 Map = Callable[[Tensor], Tensor]
+Product = Linear | Int8Linear
+
+_CPU_TOKENS, _GPU_TOKENS = 1536, 16384  # in a batch, at most
+_BATCH_SECONDS = 15  # with the cache's ten, what a killed job may lose
+_THREAD_RATE, _GPU_RATE = 40e9, 10e12  # FLOP/s in fp32, on the slow side
 
 
 @dataclass(frozen=True)
 class Layer:
     attention_norm: Map
-    qkv: Linear
-    out: Linear
+    qkv: Product
+    out: Product
     mlp_norm: Map
     up: Map  # including the activation
-    down: Linear
+    down: Product
     window: int | None = None
 
     def finish(self, x: Tensor, mixed: Tensor) -> None:
@@ -43,6 +45,17 @@ class Decoder:
     scale: float | None  # of attention scores; None is 1 / sqrt(head width)
     attention_dtype: torch.dtype
     device: torch.device
+    cost: float  # of a token, in the fp32 FLOP that take as long
+
+    @property
+    def pace(self) -> int:
+        """The tokens that may be read between two saves. It is not timed, so that runs repeat."""
+        rate = _THREAD_RATE * torch.get_num_threads() if self.device.type == "cpu" else _GPU_RATE
+        return max(1, int(_BATCH_SECONDS * rate / self.cost))
+
+    @property
+    def token_budget(self) -> int:
+        return min(self.pace, most_tokens(self.device))
 
     def project(self, layer: Layer, x: Tensor, rotation: Tensor | None) -> Tensor:
         """Queries, keys and values, as [tokens, heads + 2 × kv_heads, width]."""
@@ -54,162 +67,5 @@ class Decoder:
         return qkv
 
 
-def as_decoder(model: Any) -> Decoder | None:
-    """Rearrange the model's weights, using the model up; or None, leaving it as it was."""
-    config = model.config
-    devices = {parameter.device for parameter in model.parameters()}
-    if len(devices) > 1 or model.device.type == "meta" or hasattr(config, "quantization_config"):
-        return None
-    match config.model_type:
-        case "llama" | "mistral" | "qwen2" if (
-            config.hidden_act == "silu"
-            and config.rope_parameters["rope_type"] in ("default", "linear", "llama3")
-            and not getattr(config, "use_sliding_window", False)
-        ):
-            return _llama(model)
-        case "gpt2" if (
-            config.activation_function == "gelu_new"
-            and config.scale_attn_weights
-            and not config.scale_attn_by_inverse_layer_idx
-        ):
-            layers = _convert(model.transformer.h, _gpt2_layer)
-            return _gpt(model, layers, None, _attention_dtype(model))
-        case "gpt_neo" if config.activation_function == "gelu_new":
-            layers = _convert(model.transformer.h, partial(_neo_layer, window=config.window_size))
-            # GPT-Neo does not scale its attention scores, which then overflow half precision.
-            return _gpt(model, layers, 1.0, torch.float32)
-    return None
-
-
-def _convert(blocks: Any, convert: Callable[[Any], Layer]) -> list[Layer]:
-    """Release each block once it is converted, so that no model is in memory twice."""
-    layers = []
-    while len(blocks):
-        layers.append(convert(blocks.pop(0)))
-    return layers
-
-
-def _attention_dtype(model: Any) -> torch.dtype:
-    return torch.float32 if model.device.type == "cpu" else model.dtype
-
-
-def _linear(module: Any) -> Linear:
-    return Linear(module.weight, module.bias)
-
-
-def _head(module: Any) -> Linear:
-    """Always in fp32: logits are large, so 16 bits would round close labels to a tie."""
-    return Linear(module.weight.float(), module.bias)
-
-
-def _gelu(linear: Linear) -> Map:
-    """GELU's tanh form, written with a sigmoid: on a CPU that takes half the time."""
-    slope = 2 * math.sqrt(2 / math.pi)
-
-    def activate(x: Tensor) -> Tensor:
-        x = linear(x)
-        gate = torch.addcmul(x.new_full((), slope), x, x, value=0.044715 * slope)
-        return gate.mul_(x).sigmoid_().mul_(x)
-
-    return activate
-
-
-def _gpt(model: Any, layers: list[Layer], scale: float | None, attention: torch.dtype) -> Decoder:
-    body, heads = model.transformer, model.config.num_attention_heads
-    return Decoder(
-        embed=lambda tokens, positions: body.wte(tokens).float() + body.wpe(positions),
-        rotation=None,
-        layers=layers,
-        head=_head(model.lm_head),
-        heads=heads,
-        kv_heads=heads,
-        scale=scale,
-        attention_dtype=attention,
-        device=model.device,
-        norm=body.ln_f.float(),
-    )
-
-
-def _gpt2_layer(block: Any) -> Layer:
-    def linear(module: Any) -> Linear:
-        return Linear(module.weight.T, module.bias)  # GPT-2 stores its matrices transposed
-
-    return Layer(
-        attention_norm=block.ln_1.float(),
-        qkv=linear(block.attn.c_attn),
-        out=linear(block.attn.c_proj),
-        mlp_norm=block.ln_2.float(),
-        up=_gelu(linear(block.mlp.c_fc)),
-        down=linear(block.mlp.c_proj),
-    )
-
-
-def _neo_layer(block: Any, window: int) -> Layer:
-    attention = block.attn.attention
-    projections = (attention.q_proj, attention.k_proj, attention.v_proj)
-    return Layer(
-        attention_norm=block.ln_1.float(),
-        qkv=Linear(torch.cat([projection.weight for projection in projections])),
-        out=_linear(attention.out_proj),
-        mlp_norm=block.ln_2.float(),
-        up=_gelu(_linear(block.mlp.c_fc)),
-        down=_linear(block.mlp.c_proj),
-        window=window if block.attn.attention_type == "local" else None,
-    )
-
-
-def _rms_norm(module: Any) -> Map:
-    weight, epsilon = module.weight.detach().float(), module.variance_epsilon
-
-    def norm(x: Tensor) -> Tensor:
-        mean_square = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square_() / x.shape[-1]
-        scaled: Tensor = x * mean_square.add_(epsilon).rsqrt_()
-        return scaled.mul_(weight)
-
-    return norm
-
-
-def _llama(model: Any) -> Decoder:
-    body, config = model.model, model.config
-    frequencies = body.rotary_emb.inv_freq.float()
-    window = config.sliding_window if config.model_type == "mistral" else None
-
-    def rotation(positions: Tensor) -> Tensor:
-        angles = positions[:, None, None].float() * frequencies
-        return torch.complex(angles.cos(), angles.sin())
-
-    return Decoder(
-        embed=lambda tokens, _: body.embed_tokens(tokens).float(),
-        rotation=rotation,
-        layers=_convert(body.layers, partial(_llama_layer, window=window)),
-        norm=_rms_norm(body.norm),
-        head=_head(model.lm_head),
-        heads=config.num_attention_heads,
-        kv_heads=config.num_key_value_heads,
-        scale=None,
-        attention_dtype=_attention_dtype(model),
-        device=model.device,
-    )
-
-
-def _llama_layer(block: Any, window: int | None) -> Layer:
-    attention, mlp = block.self_attn, block.mlp
-
-    def paired(rows: Tensor) -> Tensor:
-        """Put the halves of each head side by side, so that rotating is one complex product."""
-        halves = torch.unflatten(rows, 0, (-1, 2, attention.head_dim // 2))
-        return halves.transpose(1, 2).flatten(0, 2)
-
-    q, k, v = attention.q_proj, attention.k_proj, attention.v_proj
-    weight = torch.cat([paired(q.weight), paired(k.weight), v.weight])
-    bias = None if q.bias is None else torch.cat([paired(q.bias), paired(k.bias), v.bias])
-    gate, up = _linear(mlp.gate_proj), _linear(mlp.up_proj)
-    return Layer(
-        attention_norm=_rms_norm(block.input_layernorm),
-        qkv=Linear(weight, bias),
-        out=_linear(attention.o_proj),
-        mlp_norm=_rms_norm(block.post_attention_layernorm),
-        up=lambda x: functional.silu(gate(x), inplace=True).mul_(up(x)),
-        down=_linear(mlp.down_proj),
-        window=window,
-    )
+def most_tokens(device: torch.device) -> int:
+    return _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS

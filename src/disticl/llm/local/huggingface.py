@@ -1,30 +1,33 @@
 """Any causal Hugging Face model, from the hub or from a folder."""
 
 import json
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from disticl.data.hub import fetch_model, model_errors
 from disticl.errors import DisticlError
 from disticl.files import read_json
 from disticl.llm.base import Scores
-from disticl.llm.local.decoder import Decoder, as_decoder
+from disticl.llm.local import int8
+from disticl.llm.local.decoder import Decoder, most_tokens
 from disticl.llm.local.greedy import Generator, continuations
+from disticl.llm.local.lanes import one_ahead
 from disticl.llm.local.packed import PackedScorer
+from disticl.llm.local.precision import products_in, resolve
 from disticl.llm.local.rolling import RollingGenerator
-from disticl.llm.local.tokens import PromptTokenizer, Request
+from disticl.llm.local.tokens import PromptTokenizer, Request, Tokens
 from disticl.settings.names import Precision, Scoring
 
 if TYPE_CHECKING:
     from disticl.llm.local.plain import PlainScorer
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_CPU_TOKENS, _GPU_TOKENS = 1536, 16384  # per batch
-_CHUNK = 4096  # prompts tokenised at a time
+_CHUNK = 1024  # prompts tokenised at a time
+
+Labels = tuple[str, ...]
 
 
 class HuggingFaceLLM:
@@ -41,23 +44,36 @@ class HuggingFaceLLM:
         self.name = name
         self._files = fetch_model(name, revision, offline)
         self.revision = self._files.revision
-        self.precision = _choose_precision(precision)
+        self.precision = resolve(precision)
         self._chat = chat
+        # What `fitting` has tokenised, until `stream` takes it. Arrays take a tenth of the memory.
+        self._tokenised: dict[tuple[str, Labels], tuple[array[int], tuple[Tokens, ...]]] = {}
 
     @property
     def identity(self) -> str:
-        return f"{self.name}@{self.revision} {self.precision}{' chat' if self._chat else ''}"
+        version = f" v{int8.VERSION}" * (self.precision == "int8")
+        return f"{self.name}@{self.revision} {self.precision}{version}{' chat' * self._chat}"
 
     @property
     def usage(self) -> dict[str, int]:
         return {}
 
-    def fits(self, prompt: str, labels: Sequence[str]) -> bool:
+    def fitting(self, prompts: Sequence[str], labels: Sequence[str]) -> list[bool]:
         # No tokenizer makes more than a token of each byte, plus a few that a template adds.
-        most = len(prompt.encode()) + max(len(label.encode()) for label in labels) + 2
-        if most <= self._context_length and not self._chat:
-            return True
-        return self._tokenizer.request(prompt, labels).length <= self._context_length
+        room = self._context_length - max(len(label.encode()) for label in labels) - 2
+        unsure = [p for p in dict.fromkeys(prompts) if self._chat or len(p.encode()) > room]
+        too_long, named = set(), tuple(labels)
+        for start in range(0, len(unsure), _CHUNK):
+            chunk = unsure[start : start + _CHUNK]
+            for prompt, request in zip(chunk, self._tokenizer.requests(chunk, labels), strict=True):
+                if request.length > self._context_length:
+                    too_long.add(prompt)
+                else:
+                    self._tokenised[prompt, named] = array("i", request.context), request.labels
+        return [prompt not in too_long for prompt in prompts]
+
+    def release(self) -> None:
+        self._tokenised.clear()
 
     def score(
         self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring = "likelihood"
@@ -72,22 +88,23 @@ class HuggingFaceLLM:
         self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
     ) -> Iterator[tuple[int, Scores]]:
         order = sorted(range(len(prompts)), key=prompts.__getitem__)  # keeps prefixes together
-        for start in range(0, len(order), _CHUNK):
-            chunk = order[start : start + _CHUNK]
-            requests = [self._request(prompts[i], labels) for i in chunk]
-            with_context = rule == "perplexity" and any(
-                len(set(map(len, request.labels))) > 1 for request in requests
-            )
-            for i, scores, context in self._scorer.score(requests, with_context):
-                if not np.isfinite(scores).all():
-                    raise DisticlError(
-                        f"{self.name} gave scores that are not numbers in {self.precision}; "
-                        "set its `precision` to fp32 or bf16"
-                    )
-                yield (
-                    chunk[i],
-                    _by_perplexity(requests[i], scores, context) if with_context else scores,
+        chunks = [order[start : start + _CHUNK] for start in range(0, len(order), _CHUNK)]
+        scorer = self._scorer
+        tokenised = (self._requests([prompts[i] for i in chunk], tuple(labels)) for chunk in chunks)
+        with products_in(self.precision):
+            for chunk, requests in zip(chunks, one_ahead(tokenised), strict=True):
+                with_context = rule == "perplexity" and any(
+                    len(set(map(len, request.labels))) > 1 for request in requests
                 )
+                for i, scores, context in scorer.score(requests, with_context):
+                    if not np.isfinite(scores).all():
+                        raise DisticlError(
+                            f"{self.name} gave scores that are not numbers in {self.precision}; "
+                            "set its `precision` to fp32 or bf16"
+                        )
+                    if with_context:
+                        scores = _by_perplexity(requests[i], scores, context)
+                    yield chunk[i], scores
 
     def has_room(self, prompt: str, max_tokens: int) -> bool:
         if len(prompt.encode()) + max_tokens + 2 <= self._context_length and not self._chat:
@@ -102,14 +119,18 @@ class HuggingFaceLLM:
         def ends(token: int) -> bool:
             return token in self._eos or "\n" in self._tokenizer.text([token])
 
-        for position, new in continuations(self._generator, contexts, max_tokens, ends):
-            text = self._tokenizer.text([token for token in new if token not in self._eos])
-            yield position, text.partition("\n")[0].strip()
+        with products_in(self.precision):
+            for position, new in continuations(self._generator, contexts, max_tokens, ends):
+                text = self._tokenizer.text([token for token in new if token not in self._eos])
+                yield position, text.partition("\n")[0].strip()
 
-    def _request(self, prompt: str, labels: Sequence[str]) -> Request:
-        request = self._tokenizer.request(prompt, labels)
-        self._require_room(request.length)
-        return request
+    def _requests(self, prompts: Sequence[str], labels: Labels) -> list[Request]:
+        known = [self._tokenised.pop((prompt, labels), None) for prompt in prompts]
+        others = [prompt for prompt, own in zip(prompts, known, strict=True) if not own]
+        new = iter(self._tokenizer.requests(others, labels))
+        requests = [Request(tuple(own[0]), own[1]) if own else next(new) for own in known]
+        self._require_room(max(request.length for request in requests))
+        return requests
 
     def _require_room(self, tokens: int) -> None:
         if tokens > self._context_length:
@@ -157,44 +178,26 @@ class HuggingFaceLLM:
         from disticl.llm.local.plain import PlainScorer
 
         if isinstance(self._model, Decoder):
-            return PackedScorer(self._model, _token_budget())
+            return PackedScorer(self._model)
         return PlainScorer(self._model)
 
     @cached_property
     def _generator(self) -> Generator:
         from disticl.llm.local.plain_generation import PlainGenerator
 
-        kind = RollingGenerator if isinstance(self._model, Decoder) else PlainGenerator
-        return kind(self._model, _token_budget())
+        if isinstance(self._model, Decoder):
+            return RollingGenerator(self._model, self._model.token_budget)
+        return PlainGenerator(self._model, most_tokens(self._model.device))
 
     @cached_property
     def _model(self) -> Any:
         """A `Decoder` where the architecture is known, or else the model as it was loaded."""
-        from disticl.llm.local.loading import load_model
+        from disticl.llm.local.placement import load_in_int8, load_on_device
 
-        gpu = torch.cuda.is_available()
-        # "sequential" fills one GPU before the next; only a model on one device can be packed.
-        options = {"dtype": _DTYPES[self.precision], "device_map": "sequential" if gpu else None}
-        try:
-            model = load_model(self.name, self._files.folder, **options)
-            decoder = as_decoder(model)
-        except torch.OutOfMemoryError:
-            raise DisticlError(
-                f"out of memory loading {self.name} in {self.precision}; is the GPU in use?"
-            ) from None
-        return decoder or model
-
-
-def _token_budget() -> int:
-    return _GPU_TOKENS if torch.cuda.is_available() else _CPU_TOKENS
-
-
-def _choose_precision(precision: Precision) -> str:
-    if precision != "auto":
-        return precision
-    if not torch.cuda.is_available():
-        return "fp32"
-    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        if self.precision == "int8":
+            calibration = self._tokenizer.context(int8.CALIBRATION)[: self._context_length]
+            return load_in_int8(self.name, self._files.folder, calibration)
+        return load_on_device(self.name, self._files.folder, self.precision)
 
 
 def _by_perplexity(request: Request, labels: Scores, context: float) -> Scores:

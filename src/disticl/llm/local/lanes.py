@@ -1,7 +1,4 @@
-"""Run two streams of batches side by side, each on half of the CPU's threads.
-
-Threads that share one batch wait for each other after every operation, and for Python in between.
-"""
+"""Overlap the work on a stream of batches, so that neither a CPU nor a GPU waits for Python."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +11,21 @@ import torch
 T = TypeVar("T")
 
 
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make each item in another thread, while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 def side_by_side(lanes: Sequence[Iterator[T]]) -> Iterator[T]:
-    """Yield the lanes' items as they come. A failure in one stops them all."""
+    """Yield the lanes' items as they come. A failure in one stops them all.
+
+    Each lane gets a share of the CPU's threads, since threads that share one batch wait for each
+    other after every operation.
+    """
     threads, stopping = torch.get_num_threads(), Event()
     items: SimpleQueue[T | None] = SimpleQueue()
 

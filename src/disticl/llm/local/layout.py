@@ -5,11 +5,26 @@ labels follow as a tree, in which each token sees the prompt and its own ancesto
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
+from disticl.arrays import Ints
 from disticl.llm.local.tokens import Request, Tokens, common_prefix
+
+Mask = NDArray[np.bool_]
+
+
+class Tree(NamedTuple):
+    """The labels' tokens that are read. Places count from the prompt's last token, which is 0."""
+
+    tokens: Ints
+    depths: Ints
+    sees: Mask  # [tokens, tokens]
+    places: Ints  # label after label, those whose outputs predict its tokens
+    targets: Ints  # the tokens that they predict
 
 
 @dataclass(frozen=True)
@@ -18,16 +33,15 @@ class Segment:
 
     shared: int
     context: int  # the prompt's whole length
-    tokens: list[int]
-    positions: Tensor  # of every key
-    tree: Tensor  # [label tokens, label tokens]: who sees whom
-    paths: list[list[int]]  # per label, the keys whose outputs predict its tokens
+    tokens: Ints
+    positions: Ints  # of every key
+    tree: Tree
 
     @property
     def keys(self) -> int:
         return self.shared + len(self.tokens)
 
-    def visible(self, start: int, stop: int, window: int | None) -> tuple[int, Tensor]:
+    def visible(self, start: int, stop: int, window: int | None) -> tuple[int, Mask]:
         """The first key that queries `start:stop` can see, and their mask from it to `stop`."""
         queries = self.positions[start:stop, None]
         first = 0 if window is None else max(0, int(queries.min()) - window + 1)
@@ -38,29 +52,33 @@ class Segment:
             mask &= keys > queries - window
         if stop > self.context:
             top, end = max(start, self.context), stop - self.context
-            mask[top - start :, self.context - first :] &= self.tree[top - self.context : end, :end]
+            among = self.tree.sees[top - self.context : end, :end]
+            mask[top - start :, self.context - first :] &= among
         return first, mask
 
 
-def lay_out(request: Request, previous: Tokens) -> Segment:
-    context = len(request.context)
-    # The last token is always computed, because its output predicts the labels.
-    shared = min(common_prefix(request.context, previous), context - 1)
-    nodes: dict[Tokens, int] = {}
-    for label in request.labels:
+@lru_cache(64)
+def _tree(labels: tuple[Tokens, ...]) -> Tree:
+    nodes: dict[Tokens, int] = {(): 0}
+    for label in labels:
         for depth in range(1, len(label)):
             nodes.setdefault(label[:depth], len(nodes))
-    tree = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
+    sees = np.zeros((len(nodes), len(nodes)), bool)
     for node, row in nodes.items():
-        tree[row, [nodes[node[:depth]] for depth in range(1, len(node) + 1)]] = True
-    return Segment(
-        shared=shared,
-        context=context,
-        tokens=[*request.context[shared:], *(node[-1] for node in nodes)],
-        positions=torch.tensor([*range(context), *(context - 1 + len(node) for node in nodes)]),
-        tree=tree,
-        paths=[
-            [context - 1, *(context + nodes[label[:depth]] for depth in range(1, len(label)))]
-            for label in request.labels
-        ],
+        sees[row, [nodes[node[:depth]] for depth in range(len(node) + 1)]] = True
+    return Tree(
+        tokens=np.array([node[-1] for node in nodes if node], np.int64),
+        depths=np.array([len(node) for node in nodes if node], np.int64),
+        sees=sees[1:, 1:],
+        places=np.array([nodes[label[:depth]] for label in labels for depth in range(len(label))]),
+        targets=np.concatenate(labels),
     )
+
+
+def lay_out(request: Request, previous: Tokens) -> Segment:
+    context, tree = len(request.context), _tree(request.labels)
+    # The last token is always computed, because its output predicts the labels.
+    shared = min(common_prefix(request.context, previous), context - 1)
+    tokens = np.concatenate([np.array(request.context[shared:], np.int64), tree.tokens])
+    positions = np.concatenate([np.arange(context), context - 1 + tree.depths])
+    return Segment(shared, context, tokens, positions, tree)

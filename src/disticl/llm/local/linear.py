@@ -1,6 +1,7 @@
 """Matrix products at a chosen precision, on the faster back end for this machine."""
 
 import time
+from collections.abc import Sequence
 from functools import cache, partial
 
 import torch
@@ -51,10 +52,11 @@ class Linear:
     """`x @ weight.T + bias`, from fp32 to fp32, with the product in the weight's type.
 
     Where the CPU lacks that type, values are rounded to it and multiplied in fp32. That is the
-    same arithmetic, and many times faster than torch's own fallback.
+    same arithmetic, and many times faster than torch's own fallback. The `weights` are stacked.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+    def __init__(self, weights: Sequence[Tensor], bias: Tensor | None = None) -> None:
+        weight = torch.cat(list(weights)) if len(weights) > 1 else weights[0]
         self._rounding = weight.dtype
         self._dtype = weight.dtype if is_native(weight.dtype, weight.device) else torch.float32
         self._bias = None if bias is None else bias.detach().to(self._dtype)

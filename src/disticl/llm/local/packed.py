@@ -9,143 +9,97 @@ from torch import Tensor
 
 from disticl.errors import DisticlError
 from disticl.llm.base import OUT_OF_MEMORY, Scores
-from disticl.llm.local.attention import Attention
+from disticl.llm.local.attention import BlockAttention
+from disticl.llm.local.batch import AttentionKind, Batch
+from disticl.llm.local.batch_attention import BatchAttention
 from disticl.llm.local.decoder import Decoder
-from disticl.llm.local.lanes import side_by_side
+from disticl.llm.local.lanes import one_ahead, side_by_side
 from disticl.llm.local.layout import Segment, lay_out
 from disticl.llm.local.tokens import Request, Tokens, common_prefix
 
-_HEAD_ROWS = 256  # bounds the logits held at once
 _LANE_REQUESTS = 8  # with fewer, the halves would take too unequal times
+_PADDING = 2  # on a GPU, the most that a padded batch may hold, in token budgets
 
 
 class PackedScorer:
-    def __init__(self, decoder: Decoder, token_budget: int) -> None:
-        self._decoder = decoder
-        self.token_budget = token_budget
+    """`as_on_gpu` takes a GPU's path on any device, so that it can be checked without one."""
+
+    def __init__(self, decoder: Decoder, as_on_gpu: bool = False) -> None:
+        self._decoder, self.token_budget = decoder, decoder.token_budget
+        self._as_on_gpu = as_on_gpu or decoder.device.type != "cpu"
 
     def score(
         self, requests: Sequence[Request], with_context: bool
     ) -> Iterator[tuple[int, Scores, float]]:
         """Yield a request's position, its labels' log-probabilities, and if asked its context's."""
         # Sorted, each prompt follows the one with which it shares the longest prefix.
-        waiting = sorted(range(len(requests)), key=lambda i: requests[i].context, reverse=True)
-        if self._decoder.device.type == "cpu" and torch.get_num_threads() > 1:
-            halves = _halves(requests, waiting, share=not with_context)
-            if min(map(len, halves)) >= _LANE_REQUESTS:
+        order = sorted(range(len(requests)), key=lambda i: requests[i].context)
+        if not self._as_on_gpu and torch.get_num_threads() > 1:
+            halves = _halves(requests, order, share=not with_context)
+            # A lane takes twice as long over a prompt, which is saved only when it is finished.
+            mean = sum(len(request.context) for request in requests) / max(1, len(requests))
+            if min(map(len, halves)) >= _LANE_REQUESTS and 2 * mean <= self._decoder.pace:
                 return side_by_side([self._lane(requests, own, with_context, 2) for own in halves])
-        return self._lane(requests, waiting, with_context)
+        return self._lane(requests, order, with_context)
 
     def _lane(
-        self, requests: Sequence[Request], waiting: list[int], with_context: bool, lanes: int = 1
+        self, requests: Sequence[Request], order: list[int], with_context: bool, lanes: int = 1
     ) -> Iterator[tuple[int, Scores, float]]:
         """The lanes share the token budget, so a batch takes as long and as much memory."""
-        previous: Tokens = ()
-        past: list[Tensor | None] = [None] * len(self._decoder.layers)
-        while waiting:
-            batch, segments = self._take(
-                requests, waiting, previous, not with_context, self.token_budget // lanes
-            )
+        done = 0
+        while done < len(order):
+            budget = max(1, self.token_budget // lanes)
+            batches = self._batches([requests[i] for i in order[done:]], with_context, budget)
+            past: list[Tensor | None] = [None] * len(self._decoder.layers)
             try:
-                results, past = self._run(
-                    [requests[i] for i in batch], segments, past, with_context
-                )
+                for batch in one_ahead(batches) if self._as_on_gpu else batches:
+                    sums, past = self._run(batch, past)
+                    for row in sums:
+                        yield order[done], row[:-1], float(row[-1])
+                        done += 1
             except torch.OutOfMemoryError:
-                if len(batch) == 1:
+                if budget <= len(requests[order[done]].context) // 2:
                     raise DisticlError(OUT_OF_MEMORY) from None
-                self.token_budget = sum(len(segment.tokens) for segment in segments) // 2
-                continue
-            previous = requests[batch[-1]].context
-            del waiting[-len(batch) :]
-            for position, (labels, context) in zip(batch, results, strict=True):
-                yield position, labels, context
+                self.token_budget //= 2
 
-    def _take(
-        self,
-        requests: Sequence[Request],
-        waiting: list[int],
-        previous: Tokens,
-        share: bool,
-        budget: int,
-    ) -> tuple[list[int], list[Segment]]:
-        batch: list[int] = []
-        segments = []
-        tokens = 0
-        for position in reversed(waiting):
-            segment = lay_out(requests[position], previous if share else ())
-            tokens += len(segment.tokens)
-            if batch and tokens > budget:
-                break
-            batch.append(position)
+    def _batches(self, requests: list[Request], with_context: bool, budget: int) -> Iterator[Batch]:
+        attention: AttentionKind = BatchAttention if self._as_on_gpu else BlockAttention
+        segments: list[Segment] = []
+        previous: Tokens = ()
+        first = tokens = longest = 0
+        for number, request in enumerate(requests):
+            segment = lay_out(request, previous)
+            tokens, longest = tokens + len(segment.tokens), max(longest, segment.keys)
+            padded = self._as_on_gpu * longest * (len(segments) + 1)
+            if segments and (tokens > budget or padded > _PADDING * budget):
+                yield Batch(
+                    self._decoder, requests[first:number], segments, with_context, attention
+                )
+                segments, first, tokens, longest = [], number, len(segment.tokens), segment.keys
             segments.append(segment)
-            previous = requests[position].context
-        return batch, segments
+            previous = () if with_context else request.context
+        yield Batch(self._decoder, requests[first:], segments, with_context, attention)
 
     @torch.inference_mode()
-    def _run(
-        self,
-        requests: list[Request],
-        segments: list[Segment],
-        past: list[Tensor | None],
-        with_context: bool,
-    ) -> tuple[list[tuple[Scores, float]], list[Tensor | None]]:
-        starts = [0 if with_context else segment.context - 1 for segment in segments]
-        hidden, past = self._forward(segments, starts, past)
-
-        rows: list[int] = []
-        targets: list[int] = []
-        lengths = []  # per request: of each label, then of the context
-        offset = 0
-        for request, segment, start in zip(requests, segments, starts, strict=True):
-            spans = list(zip(segment.paths, request.labels, strict=True))
-            spans.append((list(range(start, segment.context - 1)), request.context[start + 1 :]))
-            for keys, tokens in spans:
-                rows += [offset + key - start for key in keys]
-                targets += tokens
-                lengths.append(len(tokens))
-            offset += segment.keys - start
-
-        values = self._log_probabilities(hidden, rows, targets)
-        span_of = np.repeat(np.arange(len(lengths)), lengths)
-        sums = np.bincount(span_of, values, len(lengths)).reshape(len(requests), -1)
-        return [(row[:-1].astype(np.float64), float(row[-1])) for row in sums], past
-
-    def _forward(
-        self, segments: list[Segment], starts: list[int], past: list[Tensor | None]
-    ) -> tuple[Tensor, list[Tensor | None]]:
-        """The final hidden states from each segment's `start` on, and the new keys and values."""
-        decoder, device = self._decoder, self._decoder.device
-        tokens = torch.tensor([token for s in segments for token in s.tokens], device=device)
-        positions = torch.cat([s.positions[s.shared :] for s in segments]).to(device)
-        wanted = torch.cat(
-            [torch.arange(s.shared, s.keys) >= at for s, at in zip(segments, starts, strict=True)]
-        ).to(device)
-        rotation = decoder.rotation(positions) if decoder.rotation else None
-        attentions = {
-            window: Attention(decoder, segments, [s.shared for s in segments], window)
-            for window in {layer.window for layer in decoder.layers}
-        }
-
-        x = decoder.embed(tokens, positions)
+    def _run(self, batch: Batch, past: list[Tensor | None]) -> tuple[Scores, list[Tensor | None]]:
+        """For each prompt its labels' sums and then its context's, and the new keys and values."""
+        decoder = self._decoder
+        rotation = decoder.rotation(batch.positions) if decoder.rotation else None
+        x = decoder.embed(batch.tokens, batch.positions)
         present: list[Tensor | None] = []
-        for layer, earlier in zip(decoder.layers, past, strict=True):
-            qkv = decoder.project(layer, x, rotation)
-            attention = attentions[layer.window]
-            if layer is decoder.layers[-1]:  # nothing reads the other tokens' outputs
-                attention, x = Attention(decoder, segments, starts, layer.window), x[wanted]
-            mixed, keys_and_values = attention(qkv, earlier)
+        for layer, attention, earlier in zip(decoder.layers, batch.attentions, past, strict=True):
+            mixed, keys_and_values = attention(decoder.project(layer, x, rotation), earlier)
             present.append(keys_and_values)
+            if layer is decoder.layers[-1]:  # nothing reads the other tokens' outputs
+                x = x[batch.wanted]
             layer.finish(x, mixed)
-        return decoder.norm(x), present
-
-    def _log_probabilities(self, hidden: Tensor, rows: list[int], targets: list[int]) -> Scores:
-        row, target = torch.tensor([rows, targets], device=hidden.device)
-        values = hidden.new_empty(len(rows))
-        for start in range(0, len(hidden), _HEAD_ROWS):
-            table = self._decoder.head(hidden[start : start + _HEAD_ROWS]).log_softmax(-1)
-            here = (row >= start) & (row < start + _HEAD_ROWS)
-            values[here] = table[row[here] - start, target[here]]
-        return values.cpu().double().numpy()
+        hidden = decoder.norm(x)
+        values = [
+            decoder.head(hidden[own.stretch]).log_softmax(-1)[own.rows, own.targets]
+            for own in batch.lookups
+        ]
+        sums = np.bincount(batch.spans, torch.cat(values).cpu().numpy(), batch.span_count)
+        return sums.astype(np.float64).reshape(batch.size, -1), present
 
 
 def _halves(requests: Sequence[Request], order: list[int], share: bool) -> list[list[int]]:

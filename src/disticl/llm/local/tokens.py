@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from disticl.errors import DisticlError
@@ -40,18 +41,37 @@ class PromptTokenizer:
         self._markers = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         bos = tokenizer.bos_token_id
         self._bos = (bos,) if tokenizer("a")["input_ids"][0] == bos else ()
+        self._cached_split = lru_cache(256)(self._split)
 
     def request(self, prompt: str, labels: Sequence[str]) -> Request:
-        """Tokenise each whole text, as the model saw text in training, and then split it.
+        return self.requests([prompt], labels)[0]
 
-        A label may merge with the prompt's last characters, as it does with a trailing space.
-        The context therefore ends where the first label's tokens part from the prompt's.
+    def requests(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Request]:
+        """The tokens of each whole text, as the model saw text in training, split in two.
+
+        A label may merge with the prompt's last characters, as it does with a trailing space. So
+        the labels are tokenised behind the prompt's last word, and that ending is joined on where
+        it has a token in common with the prompt. Where it has none, the whole texts are tokenised.
         """
-        text = self._in_chat(prompt) if self._chat else prompt
+        texts = list(map(self._in_chat, prompts)) if self._chat else prompts
+        encoded = self._encode([text.rstrip(" ") for text in texts]) if texts else []
+        requests = []
+        for text, tokens in zip(texts, encoded, strict=True):
+            *before, _ = text.rsplit(maxsplit=1) or [text]
+            ending, split, tails = self._cached_split(text[len("".join(before)) :], tuple(labels))
+            joint = ending[split - 1 :]
+            if split > len(self._bos) and tokens[-len(joint) :] == joint:
+                split += len(tokens) - len(ending)
+            else:
+                _, split, tails = self._split(text, labels)
+            requests.append(Request(tokens[:split] or (self._tokenizer.eos_token_id,), tails))
+        return requests
+
+    def _split(self, text: str, labels: Sequence[str]) -> tuple[Tokens, int, tuple[Tokens, ...]]:
+        """The text's tokens, how many of them every label leaves as they are, and what follows."""
         alone, *whole = self._encode([text.rstrip(" "), *(text + label for label in labels)])
         split = min(min(common_prefix(alone, tokens), len(tokens) - 1) for tokens in whole)
-        context = whole[0][:split] or (self._tokenizer.eos_token_id,)
-        return Request(context, tuple(tokens[split:] for tokens in whole))
+        return alone, split, tuple(tokens[split:] for tokens in whole)
 
     def context(self, prompt: str) -> Tokens:
         """The tokens to generate from. A trailing space is left to the first new token."""
@@ -86,7 +106,11 @@ class PromptTokenizer:
     def _encode(self, texts: list[str]) -> list[Tokens]:
         # Outside a chat template, "<|endoftext|>" in a user's text is just those characters.
         rows = self._tokenizer(
-            texts, add_special_tokens=False, split_special_tokens=not self._chat, verbose=False
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=not self._chat,
+            return_attention_mask=False,
+            verbose=False,
         )["input_ids"]
         encoded = [tuple(row) for row in rows]
         return [row if row[:1] == self._bos else self._bos + row for row in encoded]

@@ -56,7 +56,7 @@ class Api:
     def ask(self, text: str, stopping: threading.Event, **options: Any) -> Reply:
         """A greedy completion. Once `stopping` is set, a failed request is not tried again."""
         turn = {"role": "user", "content": text}
-        body = {"messages": [turn]} if self._entry.chat else {"prompt": text}
+        body: dict[str, Any] = {"messages": [turn]} if self._entry.chat else {"prompt": text}
         retrying = Retrying(
             retry=retry_if_exception_type(_TransientError),
             stop=stop_after_attempt(self._entry.retries + 1),
@@ -64,10 +64,12 @@ class Api:
             sleep=lambda seconds: _sleep(seconds, stopping),
             reraise=True,
         )
+        body = {"model": self._entry.name, "temperature": 0, **body, **options}
+        body |= self._entry.options
+        if body.get("max_completion_tokens") is not None:  # OpenAI refuses the two together
+            del body["max_tokens"]
         try:
-            return retrying(
-                self._send, {"model": self._entry.name, "temperature": 0, **body, **options}
-            )
+            return retrying(self._send, {k: v for k, v in body.items() if v is not None})
         except _TransientError as error:
             tries = f" (tried {self._entry.retries + 1} times)" * bool(self._entry.retries)
             raise self._error(f"{error}{tries}") from None
@@ -111,6 +113,8 @@ class Api:
             return self._error(f"{reason}; check `endpoint`, `name` and `chat`")
         if codes & {"context_length_exceeded", "exceed_context_size_error"}:
             return self._error(f"{reason}; set or lower `context_length`")
+        if codes & {"unsupported_parameter", "unsupported_value"}:
+            return self._error(f"{reason}; change or remove it under `options`")
         transient = status in (408, 409, 429) or (status >= 500 and status != 501)
         if not transient or "insufficient_quota" in codes:
             return self._error(reason)

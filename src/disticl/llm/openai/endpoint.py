@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible API, such as OpenAI's own, vLLM's or llama.cpp's."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from threading import Event
@@ -18,6 +19,7 @@ from disticl.llm.openai.matching import (
     without_opening,
 )
 from disticl.llm.openai.parallel import in_parallel
+from disticl.llm.openai.replies import Reply
 from disticl.llm.prompts import after_a_space
 from disticl.settings.llms import LLM
 from disticl.settings.names import Scoring
@@ -39,17 +41,23 @@ class EndpointLLM:
     def identity(self) -> str:
         entry = self._entry
         revision = f"@{entry.revision}" if entry.revision else ""
+        options = f" {json.dumps(entry.options)}" if entry.options else ""
         return (
             f"{entry.name}{revision} at {entry.endpoint}{' chat' * entry.chat} "
-            f"top{entry.alternatives} v{_VERSION}"
+            f"top{entry.alternatives} v{_VERSION}{options}"
         )
 
     @property
     def usage(self) -> dict[str, int]:
         return dict(self._api.usage)
 
-    def fits(self, prompt: str, labels: Sequence[str]) -> bool:
-        return self._fits(self._to_score(prompt, labels), self._label_tokens(prompt, labels))
+    def fitting(self, prompts: Sequence[str], labels: Sequence[str]) -> list[bool]:
+        return [
+            self._fits(self._to_score(p, labels), self._label_tokens(p, labels)) for p in prompts
+        ]
+
+    def release(self) -> None:
+        """The server tokenises, so nothing is kept."""
 
     def has_room(self, prompt: str, max_tokens: int) -> bool:
         return self._fits(self._to_complete(prompt), max_tokens)
@@ -63,15 +71,25 @@ class EndpointLLM:
     def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
         return in_parallel(partial(self._complete, max_tokens), prompts, self._entry.concurrency)
 
+    def probe(self, labels: Sequence[str]) -> None:
+        """One tiny request, of the kind that these labels will take. A generation task has none."""
+        if labels and self._entry.alternatives and start_apart(labels):
+            self._first_token("Hello", Event())
+        else:
+            self._line("Hello", 4, Event())
+
+    def _first_token(self, text: str, stopping: Event) -> Reply:
+        count, chat = self._entry.alternatives, self._entry.chat
+        options = {"logprobs": True, "top_logprobs": count} if chat else {"logprobs": count}
+        return self._api.ask(text, stopping, max_tokens=1, **options)
+
     def _score(self, labels: Sequence[str], prompt: str, stopping: Event) -> Scores:
         text, opening, chat = self._to_score(prompt, labels), _opening(prompt), self._entry.chat
         scores = np.full(len(labels), -np.inf)
         if self._entry.alternatives and start_apart(labels):
-            count = self._entry.alternatives
-            options = {"logprobs": True, "top_logprobs": count} if chat else {"logprobs": count}
-            first = self._api.ask(text, stopping, max_tokens=1, **options).alternatives
+            first = self._first_token(text, stopping).alternatives
             if not chat and after_a_space(labels) and space_leads(first, labels):
-                second = self._api.ask(text + " ", stopping, max_tokens=1, **options).alternatives
+                second = self._first_token(text + " ", stopping).alternatives
                 first = through_the_space(first, second)
             scores, settled = by_first_token(first, labels, opening, chat)
             if settled:

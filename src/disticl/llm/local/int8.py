@@ -1,0 +1,105 @@
+"""Matrix products in 8-bit integers on a CPU, arranged so that few answers change.
+
+A few of a layer's input channels are huge, and would leave the others no digits. So the input's
+usual mean is taken out and multiplied exactly, each channel's scale is shared evenly between input
+and weight, and a Hadamard rotation spreads what is left. Each token then gets a scale of its own.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+# Sets the means and scales. It is fixed, so that a score does not depend on the other prompts.
+# Model-written. Any change to it, or to the arithmetic here, changes scores: raise the version.
+VERSION = 1
+CALIBRATION = """Sort each note by its kind.
+The ferry left twenty minutes late, and nobody on the quay could tell us why.
+Kind: travel
+a warm , untidy book that never quite decides what it wants to be .
+Kind: review
+Shares in the steel maker fell 4.2% on Tuesday (Reuters) after it cut its 2019 forecast.
+Kind: business
+How do I change the PIN on my new card? I've tried twice and it's still locked!
+Kind: question
+when her brother vanishes , a retired nurse returns to the village where they grew up .
+Kind: story
+
+Note: Best noodles in town. Friendly staff, fair prices, and we will certainly be back.
+Answer: good
+
+Note: The cable broke within a week and the seller won't reply - don't waste your money.
+Answer: bad
+
+Water boils at a lower temperature on a mountain because the air presses on it less. Engineers \
+use the same effect to dry food, to cool reactors and to make salt.
+Kind: science"""
+
+# oneDNN is fast only for unsigned inputs. Without VNNI it adds neighbouring products in 16 bits,
+# so inputs run from 0 to 2 × _ZERO and two neighbouring weights add up to at most _PAIR.
+_ZERO, _PAIR = 102, 160
+_ROWS = 1024  # of a weight, converted at a time
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    matrix = torch.ones(1, 1)
+    while len(matrix) < size:
+        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+    return matrix / math.sqrt(size)
+
+
+def _rotate(x: Tensor) -> Tensor:
+    size = math.gcd(x.shape[1], 64)
+    return (x.reshape(-1, size) @ _hadamard(size)).view(x.shape)
+
+
+class Int8Linear:
+    """Like `Linear`. Its first input must be the calibration text's, from which it is set up."""
+
+    def __init__(self, weights: Sequence[Tensor], bias: Tensor | None = None) -> None:
+        self._parts = [rows for weight in weights for rows in weight.detach().split(_ROWS)]
+        self._bias = torch.zeros(sum(map(len, weights))) if bias is None else bias.detach().float()
+
+    def _calibrate(self, x: Tensor) -> None:
+        # A text's first token is unlike all others. It would spoil the mean, but every token
+        # attends to it, so the weights of its huge channels must be precise.
+        spread, mean = x.std(0), x[1:].mean(0)
+        spread = (spread.square() + 0.1 * spread.square().median()).sqrt()
+        reach = torch.stack([rows.float().square().sum(0) for rows in self._parts]).sum(0).sqrt()
+        self._gain = ((reach + 0.01 * reach.mean() + 1e-12) / (spread + 1e-12)).sqrt()
+        self._shift = -mean * self._gain
+        self._bias = self._bias + torch.cat([rows.float() @ mean for rows in self._parts])
+        integers, steps = [], []
+        for rows in self._parts:
+            rotated = _rotate(rows.float() / self._gain)
+            sums = rotated[:, :-1:2] + rotated[:, 1::2]
+            step = torch.maximum(rotated.abs().amax(1) / 127, sums.abs().amax(1) / (_PAIR - 1))
+            step.clamp_(min=1e-30)
+            integers.append((rotated / step[:, None]).round_().to(torch.int8))
+            steps.append(step)
+        self._steps, self._parts = torch.cat(steps), []
+        self._zeros = torch.zeros(len(self._steps), dtype=torch.int64)
+        self._packed = torch.ops.onednn.qlinear_prepack(torch.cat(integers), [256, len(mean)])
+
+    def _product(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The product for each token in units of its own step, and those steps."""
+        if self._parts:
+            self._calibrate(x)
+        x = _rotate(torch.addcmul(self._shift, x, self._gain))
+        step = torch.maximum(x.amax(1, True), x.amin(1, True).neg_()).clamp_(min=1e-30) / _ZERO
+        integers = x.div_(step).add_(_ZERO + 0.5).to(torch.uint8)
+        weight = self._packed, self._steps, self._zeros
+        product = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, _ZERO, *weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return product, step
+
+    def __call__(self, x: Tensor) -> Tensor:
+        product, step = self._product(x)
+        return torch.addcmul(self._bias, product, step, out=product)
+
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        total.addcmul_(*self._product(x)).add_(self._bias)
