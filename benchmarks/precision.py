@@ -51,7 +51,8 @@ def main() -> None:
     print("| Precision | Seconds | Speed-up | Answers unchanged | Mean change | Peak GiB |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     measured = []
-    for precision in ["fp32", *options.precisions]:
+    precisions: list[Precision] = ["fp32", *options.precisions]
+    for precision in precisions:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # own memory
             measured.append(pool.submit(_measure, options.model, precision, loads).result())
         (exact, slowest, _), (scores, seconds, memory) = measured[0], measured[-1]

@@ -62,7 +62,7 @@ class BatchAttention:
         shift = np.cumsum(end - begin) - end  # from a key's number to its output's place
         # In the last layer only the prompts' last tokens count, and the second call takes them.
         split = begin if (begin == context - 1).all() else context
-        self._calls = []
+        self._calls: list[_Call] = []
         if (split > begin).any():
             first, length = int(begin.min()) // _ALIGNMENT * _ALIGNMENT, places.shape[1]
             numbers = np.tile(np.arange(first, length), (len(segments), 1))
