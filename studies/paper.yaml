@@ -35,7 +35,7 @@ designs:
       - EleutherAI/gpt-neo-1.3B
       - EleutherAI/gpt-neo-2.7B
       - meta-llama/Llama-2-7b-hf
-      # OpenAI has retired this model, so its cells say "not run". To fill them, put a current
+      # This model is past its shutdown date, so its cells say "not run". To fill them, put a current
       # model's name here, remove `skip`, and give it the `options` that docs/llms.md shows.
       - name: gpt-3.5-turbo
         skip: true
