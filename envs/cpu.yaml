@@ -15,6 +15,7 @@ dependencies:
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
+      - opendp==0.16.0
       - openpyxl==3.1.5
       - pandas==3.1.2
       - pillow==13.0.0

@@ -36,9 +36,9 @@ def test_every_key_changes_either_the_label_or_only_the_transport(monkeypatch):
     monkeypatch.setenv("KEY", "k")
     base = LLM(**REMOTE)
     changes = {"name": "n", "revision": "2", "chat": True, "endpoint": "https://127.0.0.1:8080/v1"}
-    changes |= {"context_length": 99, "alternatives": 5}
+    changes |= {"context_length": 99, "alternatives": 5, "options": {"seed": 1}}
     changes |= {"api_key_env": "KEY", "concurrency": 1, "timeout": 1, "retries": 0}
-    assert {*changes, "precision"} == set(LLM.model_fields)
+    assert {*changes, "precision", "skip"} == set(LLM.model_fields)
     for key, value in changes.items():
         other = LLM(**REMOTE | {key: value})
         assert (other.label == base.label) == (key in base.transport)

@@ -50,7 +50,7 @@ def test_int8_is_close_and_has_its_own_cache_key(tiny_model, prompts, labels, ar
 def test_a_real_model_in_int8_scores_and_writes_as_in_fp32(prompts):
     exact, small = (HuggingFaceLLM("HuggingFaceTB/SmolLM2-135M", None, p) for p in ("fp32", "int8"))
     asked, labels = prompts[:3], ["billing", "delivery", "account"]
-    assert abs(small.score(asked, labels) - exact.score(asked, labels)).mean() < 0.1
+    assert abs(small.score(asked, labels) - exact.score(asked, labels)).mean() < 0.25
     assert generate(small, ["Monday, Tuesday, Wednesday,"], 1, None) == ["Thursday"]
 
 

@@ -12,6 +12,7 @@ def studies(checkout):
     """Between them they use every rule that stores a file, and need no local data."""
     names = ("paper", "cpu", "knnper_paper")
     bundled = {name: (checkout / f"studies/{name}.yaml").read_text() for name in names}
+    bundled["paper"] = bundled["paper"].replace("skip: true", "skip: false")  # as it was released
     served = {"name": "a", "endpoint": "http://127.0.0.1:1"}
     ours = {
         "methods": ["two_phase", "moments", "joint", "label_rule", "proxy_pool"],

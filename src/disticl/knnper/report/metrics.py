@@ -33,7 +33,7 @@ def collect(runs: Sequence[dict[str, Any]]) -> tuple[pd.DataFrame, pd.DataFrame]
         tuning = {key: notes[key] for key in ("chosen", "candidates", "accuracies")}
         chosen = notes["accuracies"][notes["candidates"].index(notes["chosen"])]
         facts = tuning | {"validation_accuracy": chosen, "partition_seed": run["partition_seed"]}
-        facts |= {"kernel": notes.get("kernel"), "kernels": notes.get("kernels", {})}
+        facts |= {"kernel": notes.get("kernel", ""), "kernels": notes.get("kernels", {})}
         for step, own in rows.groupby("step") if "step" in rows else [(None, rows)]:
             metrics.append(keys | _measures(own) | facts | {"step": step})
     table = pd.DataFrame(metrics).astype({"step": "Int64"})
