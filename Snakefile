@@ -5,6 +5,8 @@
 #            └→ pooled_search ─────────→ retrieve (per method) ←────┘
 #                                          └→ infer, infer_endpoint or vote → mix
 #
+#   features (beside embed) → train_ridge → apply_ridge → blend     for ridge and cascade
+#
 # kNN-Per (pipeline: knnper):
 #
 #   load_examples → partition → train → datastore → evaluate
@@ -28,6 +30,7 @@ include: "workflow/rules/embed.smk"
 include: "workflow/rules/allocator.smk"
 include: "workflow/rules/retrieve.smk"
 include: "workflow/rules/infer.smk"
+include: "workflow/rules/ridge.smk"
 include: "workflow/rules/knnper.smk"
 include: "workflow/rules/report.smk"
 

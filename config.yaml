@@ -14,6 +14,7 @@ partition_seed: 0           # per_seed: each seed partitions the data anew
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 normalize: false            # scale vectors to unit length; some encoders do so themselves
+feature_model: null         # a causal LM whose hidden states `ridge` reads, beside the encoder's vector
 
 # A name or folder, or {name, revision, precision, chat, endpoint, skip}. `none`: the neighbours vote.
 llms: [HuggingFaceTB/SmolLM2-135M]
@@ -24,7 +25,8 @@ scoring: likelihood         # of the label; or perplexity of the whole text, as 
 oracle: examples            # what Algorithm 1 fetches; distances give the same budgets
 
 mix: false                  # true: mix in the neighbours' vote, weighted as suits the proxy set
-mix_size: 100               # proxy examples on which that weight is chosen
+mix_size: 100               # proxy examples on which that weight, or a wording, is chosen
+vote_scale: 1               # a neighbour weighs exp(-distance / this); auto: as suits the proxy set
 calibrate: false            # divide by the LLM's probabilities for a query without content
 paraphrase: false           # reword the clients' examples and the queries with this local model:
 paraphraser: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -71,7 +71,7 @@ def draw(case: Case, data_dir: Path, seed: int, fits: Callable[[str], bool]) -> 
 
 def _prompt(folder: Path) -> Prompt:
     if folder.name != "banking77":
-        return builtin_tasks()[folder.name].prompt
+        return builtin_tasks()[folder.name].wording
     classes = (folder / "classes.txt").read_text(encoding="utf-8").split()
     return Prompt(
         instruction="Intent of the message:",

@@ -25,6 +25,9 @@ set-resources:
   embed:
     slurm_partition: ?gpu_partition
     gpu: 1
+  features:
+    slurm_partition: ?gpu_partition
+    gpu: 1
   paraphrase:
     slurm_partition: ?gpu_partition
     gpu: 1

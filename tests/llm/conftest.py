@@ -72,7 +72,7 @@ def tiny_model(tmp_path_factory, tokenizers):
 @pytest.fixture(scope="session")
 def prompts(helpdesk):
     """Short and long, with shared prefixes, a repeat, and one that continues another."""
-    wording = builtin_tasks()["helpdesk"].prompt
+    wording = builtin_tasks()["helpdesk"].wording
     shots = [[], helpdesk[:2], helpdesk[:3], helpdesk[:2], helpdesk[5:23], helpdesk[5:22]]
     return [build_prompt(wording, examples, helpdesk[2][0]) for examples in shots]
 

@@ -23,7 +23,7 @@ def question(texts, query="Where is it?"):
 
 
 def test_the_papers_prompt():
-    text = build_prompt(builtin_tasks()["mr"].prompt, [("dull", 0), ("fun", 1)], "odd")
+    text = build_prompt(builtin_tasks()["mr"].wording, [("dull", 0), ("fun", 1)], "odd")
     assert (
         text == "Sentiment of the sentence:\ndull\nIt was terrible\nfun\nIt was great\nodd\nIt was "
     )

@@ -47,6 +47,9 @@ def test_a_study_plans_the_same_files(make_plan, root, name):
 def test_functions_and_commands_keep_their_parameters():
     today = SURFACE["surface"]()
     for name, parameters in OFFERED.items():
+        # One that was required may have become optional.
+        required = {own[0] for own in parameters if own[2] is None}
+        today[name] = [[*own[:2], None] if own[0] in required else own for own in today[name]]
         assert [own for own in parameters if own not in today[name]] == [], name
         in_order = [own for own in today[name] if own[1] not in ("option", "KEYWORD_ONLY")]
         before = [own for own in parameters if own[1] not in ("option", "KEYWORD_ONLY")]
@@ -61,7 +64,8 @@ def test_every_stored_format_opens(released):
         if "cache" not in path.parts:
             kinds.add(kind := format_of(path))
             assert (read_table if path.suffix == ".parquet" else read_arrays)(path, kind)[0]
-    assert kinds == FORMATS.keys() - {"answers", "pool", "run", "digests"}  # b4a809a had none
+    later = {"answers", "pool", "run", "digests", "states", "ridge", "public"}  # than b4a809a
+    assert kinds == FORMATS.keys() - later
 
 
 @pytest.mark.parametrize("study", ["icl", "knnper"])

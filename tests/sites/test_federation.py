@@ -261,6 +261,11 @@ def test_order_and_scoring_reach_the_llm(connect, files, monkeypatch):
     ((prompt, scoring),) = seen
     assert prompt.splitlines()[:6:2] == [example.text for example in answer.examples]
     assert scoring == "perplexity"
+    worded = connect(files, llm="a", separator="\n\n", label_words={"Delivery": "post"})
+    assert "delivery" in worded.ask("Where is my parcel?", k=3).probabilities
+    assert seen[-1][0].count("\nLabel: post\n\n") == 3
+    sharp, flat = (connect(files, vote_scale=scale).ask("My account bill") for scale in (1e-4, 1))
+    assert sharp.probabilities[sharp.examples[0].label] == 1 > max(flat.probabilities.values())
     with pytest.raises(DisticlError, match="order: input should be"):
         connect(files, order="first")
 

@@ -179,3 +179,12 @@ def test_a_job_without_its_gpu_stops_and_the_manifest_has_the_devices(finished):
     done = finished.run(study, env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 1
     assert re.search(r"infer failed: `device: cuda`, but .*set `device: cpu`", done.stdout)
+
+
+def test_a_cascade_with_an_llm_waits_for_its_own_tuning(finished):
+    task = {"helpdesk": {"prompt": "auto"}}
+    study = STUDY | {"methods": ["cascade"], "seeds": [0], "feature_model": "llm", "tasks": task}
+    done = finished.run(study | {"mix_size": 8, "study": "sums"}, "aggregate")
+    assert done.returncode == 0, done.stdout
+    run = pd.read_csv(finished.path / "results/sums/metrics.csv").squeeze()
+    assert (run["setup_examples"], run["setup_prompts"]) == (8 * 4, 8 * 4)

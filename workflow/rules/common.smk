@@ -30,6 +30,7 @@ SECTIONS = [section.path for section in plan.sections.values()]
 THREADS = plan.study.threads or 1
 ENVIRONMENT = f"../../envs/{plan.study.conda_env}.yaml"
 DATASET = ("load", "merge", "swap_proxy", "paraphrase")  # the rules that a data set may come from
+ANSWERING = ("infer", "infer_endpoint", "vote")
 
 
 wildcard_constraints:
@@ -79,6 +80,18 @@ def light_minutes(wildcards, input, attempt):
 
 def model_memory(wildcards, input, attempt):
     return needs.model_memory(input.model, attempt)
+
+
+def features_memory(wildcards, input, attempt):
+    return model_memory(wildcards, input, attempt) + needs.state_memory(input.dataset, attempt)
+
+
+def ridge_memory(wildcards, input, attempt):
+    return needs.light_memory(input.vectors, attempt) + needs.state_memory(input.dataset, attempt)
+
+
+def ridge_minutes(wildcards, input, attempt):
+    return 3 * needs.light_minutes(input.vectors, attempt)
 
 
 def embed_minutes(wildcards, input, attempt):

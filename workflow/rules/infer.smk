@@ -1,8 +1,10 @@
 rule infer:
     """Score all methods' and seeds' prompts for one data set with one LLM."""
     input:
-        datasets=upstream(*DATASET),
-        retrieved=upstream("retrieve"),
+        datasets=upstream(*DATASET, named="datasets"),
+        retrieved=upstream("retrieve", "apply_ridge", named="retrieved"),
+        trial_datasets=upstream(*DATASET, named="trial_datasets", optional=True),
+        trials=upstream("retrieve", named="trials", optional=True),
         model=upstream("download_model"),
     output:
         out=stored("infer"),
@@ -19,7 +21,7 @@ rule infer:
         models=1,
     params:
         llm=setting("llm"),
-        runs=setting("runs"),  # of each: prompt, order, and scoring and calibrate or max_tokens
+        runs=setting("runs"),  # of each: prompt, wordings, order, scoring, calibrate, max_tokens
         shard=setting("shard"),
         shards=setting("shards"),
         cache_dir=setting("cache_dir"),
@@ -30,8 +32,10 @@ rule infer:
 rule infer_endpoint:
     """The same for an LLM behind an endpoint, from where the network is."""
     input:
-        datasets=upstream(*DATASET),
-        retrieved=upstream("retrieve"),
+        datasets=upstream(*DATASET, named="datasets"),
+        retrieved=upstream("retrieve", "apply_ridge", named="retrieved"),
+        trial_datasets=upstream(*DATASET, named="trial_datasets", optional=True),
+        trials=upstream("retrieve", named="trials", optional=True),
     output:
         out=stored("infer_endpoint"),
     log:
@@ -45,7 +49,7 @@ rule infer_endpoint:
         endpoint_jobs=1,
     params:
         llm=setting("llm"),
-        runs=setting("runs"),  # of each: prompt, order, and scoring and calibrate or max_tokens
+        runs=setting("runs"),  # of each: prompt, wordings, order, scoring, calibrate, max_tokens
         transport=setting("transport"),
         cache_dir=setting("cache_dir"),
     script:
@@ -71,13 +75,13 @@ rule vote:
 
 
 rule mix:
-    """Mix an LLM's probabilities with the neighbours' vote."""
+    """Mix an LLM's probabilities with the neighbours' vote, or give that vote another scale."""
     input:
         dataset=upstream(*DATASET),
         retrieved=upstream("retrieve", named="retrieved"),
-        answers=upstream("infer", "infer_endpoint", named="answers"),
+        answers=upstream(*ANSWERING, named="answers"),
         tuning=upstream("retrieve", named="tuning", optional=True),
-        tuning_answers=upstream("infer", "infer_endpoint", named="tuning_answers", optional=True),
+        tuning_answers=upstream(*ANSWERING, named="tuning_answers", optional=True),
     output:
         out=stored("mix"),
     log:
@@ -90,6 +94,7 @@ rule mix:
     params:
         seeds=setting("seeds"),
         weight=setting("weight", optional=True),
+        scale=setting("scale", optional=True),
         runs=setting("runs"),
         tuning_runs=setting("tuning_runs", optional=True),
     script:

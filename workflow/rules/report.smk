@@ -6,9 +6,10 @@ rule aggregate:
     input:
         datasets=outputs_of("load", "load_examples"),
         vectors=outputs_of("embed"),
-        retrieved=outputs_of("retrieve"),
+        retrieved=outputs_of("retrieve", "apply_ridge"),
         answers=outputs_of("infer", "infer_endpoint", "vote"),
-        mixed=outputs_of("mix"),
+        mixed=outputs_of("mix", "blend"),
+        states=outputs_of("features"),
         scores=outputs_of("evaluate"),
         outdated=outdated(plan.manifest),
     output:

@@ -54,5 +54,6 @@ rule retrieve:
         proxy_size=setting("proxy_size", optional=True),
         proxy_class=setting("proxy_class", optional=True),
         tuning=setting("tuning", optional=True),
+        whole=setting("whole", optional=True),
     script:
         "../scripts/retrieve.py"

@@ -26,12 +26,13 @@ def main(
     datasets: Sequence[Path] = (),
     vectors: Sequence[Path] = (),
     answers: Sequence[Path] = (),
+    states: Sequence[Path] = (),
     model_logs: Sequence[str] = (),
     **_: Sequence[Path],
 ) -> None:
     """`runs` says which of the other inputs belong to each row."""
     table, rows = collect(runs, holders)
-    write_metrics(metrics, table)
+    write_metrics(metrics, table.drop(columns="wordings", errors="ignore"))
     write_table(details, "predictions", {name: rows[name] for name in rows.columns})
 
     held = [(Path(file), Path(path).stem) for path, file in holders.items()]
@@ -47,6 +48,7 @@ def main(
         {note["hardware"] for note in notes},
         encoders=sorted({read_notes(path, "vectors")["model"] for path in vectors}),
         llms=sorted({note["model"] for note in notes if note["model"]}),
+        feature_models=sorted({read_notes(path, "states")["model"] for path in states}),
         devices=devices(model_logs),
         endpoint_usage=usage,
         fingerprint=fingerprint,

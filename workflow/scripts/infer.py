@@ -25,11 +25,15 @@ def main(
     shard: int,
     shards: int,
     cache_dir: str,
+    trial_datasets: Sequence[Path] = (),
+    trials: Sequence[Path] = (),
 ) -> None:
+    load = cache(Dataset.load)
     local = open_llm(LLM(**llm), pinned_revision(model), offline=True)
-    data = map(cache(Dataset.load), datasets)
+    data = map(load, datasets)
     questions = [Questions(*own, shard, shards) for own in zip(data, retrieved, strict=True)]
-    save_pool(out, answer_pool(local, runs, questions, Path(cache_dir)))
+    proxies = map(Questions, map(load, trial_datasets), trials)
+    save_pool(out, answer_pool(local, runs, questions, Path(cache_dir), proxies))
 
 
 if __name__ == "__main__":

@@ -22,10 +22,14 @@ def main(
     runs: dict[str, dict[str, Any]],
     transport: dict[str, Any],
     cache_dir: str,
+    trial_datasets: Sequence[Path] = (),
+    trials: Sequence[Path] = (),
 ) -> None:
+    load = cache(Dataset.load)
     served = open_llm(LLM(**llm, **transport))
-    questions = list(map(Questions, map(cache(Dataset.load), datasets), retrieved))
-    save_pool(out, answer_pool(served, runs, questions, Path(cache_dir)))
+    questions = list(map(Questions, map(load, datasets), retrieved))
+    proxies = map(Questions, map(load, trial_datasets), trials)
+    save_pool(out, answer_pool(served, runs, questions, Path(cache_dir), proxies))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Mix an LLM's probabilities with the neighbours' vote, by a weight chosen for each seed."""
+"""Mix stored probabilities with the neighbours' vote, by each seed's weight and scale."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from _job import run
 
 from disticl.data.dataset import Dataset
-from disticl.icl.inference import Questions, choose_weights, mix_run
+from disticl.icl.inference import Questions
+from disticl.icl.mixing import Mixture, choose, mix_run
 from disticl.icl.predictions import Predictions, read_shards
 
 
@@ -17,20 +19,28 @@ def main(
     answers: Sequence[Path],
     runs: Sequence[str],
     seeds: Sequence[Sequence[int]],
-    weight: float = 0.0,
+    weight: float | None = None,
+    scale: float | None = 1.0,
     tuning: Path | None = None,
     tuning_answers: Sequence[Path] = (),
     tuning_runs: Sequence[str] = (),
 ) -> None:
     """`tuning` holds examples gathered for proxy texts. The queries' labels play no part."""
-    data, answered = Dataset.load(dataset), read_shards(answers, runs)
-    weights, bills = {seed: weight for seed, _ in seeds}, []
+    data, answered, given = (
+        Dataset.load(dataset),
+        read_shards(answers, runs),
+        Mixture(weight, scale),
+    )
+    mixtures, bills = {seed: given for seed, _ in seeds}, []
     if tuning:
-        trials = Questions(data, tuning)
-        weights |= choose_weights(trials, read_shards(tuning_answers, tuning_runs))
+        trials, tried = Questions(data, tuning), read_shards(tuning_answers, tuning_runs)
+        mixtures = {seed: choose(trials, tried, seed, given) for seed in mixtures}
         bills = [{"seed": bill["seed"], "setup": bill["queries"]} for bill in trials.bills]
-    columns = mix_run(Questions(data, retrieved), answered, seeds, weights)
-    Predictions(columns, answered.notes | {"bills": bills}).save(out)
+    columns = mix_run(Questions(data, retrieved), answered, seeds, mixtures)
+    notes: dict[str, Any] = {"bills": bills}
+    if scale != 1:
+        notes["choices"] = {seed: {"vote_scale": own.scale} for seed, own in mixtures.items()}
+    Predictions(columns, answered.notes | notes).save(out)
 
 
 if __name__ == "__main__":

@@ -40,10 +40,12 @@ def main(
     prices: Sequence[float] = (),
     spending_cap: float | None = None,
     tuning: int = 0,
+    whole: bool = False,
 ) -> None:
     """The lists of files have one entry per seed, if the method needs them.
 
     With `tuning`, that many proxy texts are the queries, and only the others serve as examples.
+    A method that takes no example from there may have the `whole` proxy set as its queries.
     """
     data, test = Dataset.load(dataset), read_vectors(vectors, "test")
     yardstick, _ = read_arrays(pooled, "pooled")
@@ -55,7 +57,7 @@ def main(
         if proxy_size:
             own = proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
             if tuning:
-                rows = tuning_rows(data.test_strata, own, tuning)
+                rows = tuning_rows(data.test_strata, own, tuning, whole)
                 own, top = np.setdiff1d(own, rows), np.zeros((len(rows), 0), np.int64)
             proxy = _holding(data, data.n_train + own, test[own])
         if pools:

@@ -49,5 +49,13 @@ def _add(command: Callable[..., None], **settings: Any) -> None:
 
 _add(studies.run, context_settings={"ignore_unknown_options": True})
 _add(studies.status, context_settings={"ignore_unknown_options": True})
-for _command in (files.init, files.inspect, site.serve, server.ask, server.fit, server.ledger):
+for _command in (
+    files.init,
+    files.inspect,
+    site.serve,
+    server.ask,
+    server.fit,
+    server.publish,
+    server.ledger,
+):
     _add(_command)

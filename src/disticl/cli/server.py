@@ -9,14 +9,15 @@ from typer import Argument, Exit, Option, echo
 
 import disticl
 from disticl.cli.files import Encoding, NoHeader, TextColumn, warn
-from disticl.cli.site import EncoderName
+from disticl.cli.site import EncoderName, FeatureModelName, PublicFile
 from disticl.errors import DisticlError, printable
-from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
+from disticl.settings.names import DEFAULT_ENCODER, FEWEST_PUBLIC, Order, Scoring
 
 if TYPE_CHECKING:
     from disticl.live.asking import Answer
 
-Clients = Annotated[list[str], Option("--client", help="A file or a site's URL; repeat for each.")]
+_CLIENT = Option("--client", help="A file or a site's URL; repeat for each.")
+Clients = Annotated[list[str], _CLIENT]
 K = Annotated[int, Option("--k", help="Examples behind an answer.")]
 Seed = Annotated[int, Option(help="For whatever is drawn at random.")]
 Timeout = Annotated[float, Option(help="Seconds to wait for a site in each round.")]
@@ -34,14 +35,15 @@ _DECIDERS = {
     "llm": "the LLM",
     "vote": "the vote",
     "both": "the LLM and the vote",
+    "ridge": "the ridge model",
     "none": "nothing",
 }
 
 
 def ask(
-    clients: Clients,
     text: Annotated[str | None, Argument(help="The text to classify.")] = None,
     file: Annotated[Path | None, Option(help="Or a file of texts: a table, or .txt.")] = None,
+    clients: Annotated[list[str] | None, _CLIENT] = None,
     k: K = 8,
     method: Annotated[
         str | None, Option(help="By default two_phase, or the allocator's method.")
@@ -80,6 +82,17 @@ def ask(
     label_column: ClientLabels = None,
     encoding: Encoding = None,
     no_header: NoHeader = False,
+    separator: Annotated[str, Option(help=r"Between examples; \n is a line break.")] = r"\n",
+    label_words: Annotated[
+        list[str] | None,
+        Option("--label-word", help="LABEL=WORD, for the prompt; repeat for each."),
+    ] = None,
+    vote_scale: Annotated[float, Option(help="An example weighs exp(-distance / this).")] = 1,
+    model: Annotated[
+        Path | None, Option(help="A ridge model from `disticl fit`. It needs no client.")
+    ] = None,
+    feature_model: FeatureModelName = None,
+    public: PublicFile = None,
 ) -> None:
     """Answer a text, or a file of them, from the sites' examples."""
     if (text is None) == (file is None):
@@ -88,8 +101,19 @@ def ask(
     served = {"endpoint": endpoint, "api_key_env": api_key_env, "chat": chat}
     if any(served.values()) and not llm:
         raise DisticlError("--endpoint, --api-key-env and --chat need --llm")
+    if not (clients or model):
+        raise DisticlError("give --client for each site, or --model")
+    words = [pair.rpartition("=")[::2] for pair in label_words or []]
+    if not all(map(all, words)):
+        raise DisticlError("--label-word takes LABEL=WORD")
     with disticl.Federation(
-        clients,
+        clients or [],
+        separator=separator.replace(r"\n", "\n"),
+        label_words=dict(words),
+        vote_scale=vote_scale,
+        model=model,
+        feature_model=feature_model,
+        public=public,
         llm={"name": llm} | served if llm and any(served.values()) else llm,
         mix=mix,
         calibrate=calibrate,
@@ -165,11 +189,13 @@ def _describe(answer: "Answer") -> str:
 
 
 def fit(
-    file: Annotated[Path, Argument(help="Texts like the queries to come; they need no labels.")],
     clients: Clients,
+    file: Annotated[
+        Path | None, Argument(help="Texts like the queries to come, unlabelled. Not for ridge.")
+    ] = None,
     out: Annotated[Path, Option(help="Where to save it.")] = Path("allocator.safetensors"),
     k: K = 8,
-    method: Annotated[str, Option(help="learned (the paper's) or joint.")] = "learned",
+    method: Annotated[str, Option(help="learned (the paper's), joint or ridge.")] = "learned",
     delta: Annotated[int, Option(help="The step between budget levels.")] = 2,
     quant_ratio: Annotated[float, Option(help="From where a budget is rounded up.")] = 0.5,
     seed: Seed = 0,
@@ -181,16 +207,53 @@ def fit(
     label_column: ClientLabels = None,
     encoding: Encoding = None,
     no_header: NoHeader = False,
+    feature_model: FeatureModelName = None,
+    public: PublicFile = None,
 ) -> None:
-    """Train an allocator against the sites, which send distances only."""
+    """Train an allocator on the sites' distances, or a ridge model on their statistics."""
+    if (method == "ridge") == bool(file):
+        raise DisticlError("ridge needs no FILE of texts, and the other methods need one")
     texts, reading = _read(file, text_column, label_column, encoding, no_header)
     with disticl.Federation(
-        clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger, **reading
+        clients,
+        encoder=encoder,
+        timeout=timeout,
+        ca_file=ca_file,
+        ledger=ledger,
+        feature_model=feature_model,
+        public=public,
+        **reading,
     ) as federation:
         distances = federation.fit(
             texts, out, k=k, method=method, delta=delta, quant_ratio=quant_ratio, seed=seed
         )
-    echo(f"Saved {out}. Bill: {distances} distances for {len(texts)} texts")
+    bill = f"Bill: {distances} distances for {len(texts)} texts"
+    echo(f"Saved {out}. {bill if file else 'Pass it to `disticl ask --model`'}")
+
+
+def publish(
+    file: Annotated[Path, Argument(help="Texts like the queries, which anyone may see.")],
+    labels: Annotated[list[str], Option("--label", help="Repeat it for each class.")],
+    out: Annotated[Path, Option(help="Where to save it.")] = Path("public.json"),
+    template: Annotated[
+        str, Option(help=r"The feature model reads it up to {label}; \n is a line break.")
+    ] = r"{text}\nLabel: {label}",
+    text_column: TextColumn = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
+) -> None:
+    """Write what private sites need from the server: the labels, the cue and texts to whiten by."""
+    from disticl.live.public import Public
+    from disticl.settings.validation import validate
+
+    texts = list(dict.fromkeys(_read(file, text_column, None, encoding, no_header)[0]))
+    if len(texts) < FEWEST_PUBLIC:
+        raise DisticlError(f"{file}: give at least {FEWEST_PUBLIC} different texts; 200 are better")
+    if out.exists():
+        raise DisticlError(f"{out} exists, and sites may have used it; choose another --out")
+    wording = {"template": template.replace(r"\n", "\n"), "labels": labels}
+    validate(Public, wording | {"texts": texts}).save(out)
+    echo(f"Saved {out}, with {len(labels)} labels and {len(texts)} texts. Give it to every site")
 
 
 def ledger(
@@ -210,13 +273,18 @@ def ledger(
     with disticl.Federation(
         clients, encoder=encoder, timeout=timeout, ca_file=ca_file, ledger=ledger, **reading
     ) as federation:
-        ledgers = federation.ledgers()
+        ledgers, spent = federation.ledgers(), federation.privacy_spent()
     if not ledgers:
         raise DisticlError("only sites reached by URL keep a ledger")
     lines = [
         f"{url}: {_totals(sides) if sides else 'unreachable'}" for url, sides in ledgers.items()
     ]
-    echo(json.dumps(ledgers) if as_json else "\n".join(lines))
+    lines += [
+        f"{url}: ε = {own['epsilon']:g} and δ = {own['delta']:g} spent; releases: {own['releases']}"
+        for url, own in spent.items()
+    ]
+    shown = ledgers | {url: {**(ledgers[url] or {}), "privacy": own} for url, own in spent.items()}
+    echo(json.dumps(shown) if as_json else "\n".join(lines))
     if not all(sides and sides["server"] == sides["site"] for sides in ledgers.values()):
         raise Exit(1)
 

@@ -11,7 +11,8 @@ def run(
         typer.Argument(
             metavar="[STUDY] [SNAKEMAKE OPTIONS]",
             help="A YAML file or a bundled study (quick, cpu, paper, paper_cpu, retrieval, "
-            "beyond, large, knnper, knnper_paper), by default quick; then experiments to run "
+            "beyond, large, ridge, prompts, knnper, knnper_paper), by default quick; then "
+            "experiments to run "
             "alone, and options for Snakemake, such as --profile slurm or --config "
             "KEY=VALUE.",
         ),

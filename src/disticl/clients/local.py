@@ -8,6 +8,8 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints, Texts
 from disticl.clients.base import Examples
+from disticl.clients.privacy import Privacy, private_statistics
+from disticl.clients.statistics import Statistics, plain_statistics
 from disticl.clients.summary import Summary, summarise
 from disticl.retrieval.index import Index
 from disticl.settings.names import MIN_GROUP
@@ -23,6 +25,8 @@ class LocalClient:
     labels: Ints
     texts: Texts
     min_group: int = MIN_GROUP
+    features: Floats | None = None  # for its statistics
+    privacy: Privacy | None = None
 
     def examples(self, queries: Floats, budgets: Ints) -> Examples:
         found, rows = self._search(queries, budgets)
@@ -35,6 +39,12 @@ class LocalClient:
 
     def summary(self) -> Summary:
         return summarise(self.index.vectors, self.labels, self.min_group)
+
+    def statistics(self, classes: int) -> Statistics:
+        assert self.features is not None
+        if self.privacy:
+            return private_statistics(self.features, self.labels, classes, self.privacy)
+        return plain_statistics(self.features, self.labels, classes, self.min_group)
 
     def _search(self, queries: Floats, budgets: Ints) -> tuple[Examples, Ints]:
         asked = budgets > 0

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client, Examples
+from disticl.clients.statistics import Statistics
 from disticl.clients.summary import Summary
 from disticl.clients.tariff import Tariff
 
@@ -88,6 +91,16 @@ class Network:
         published = [client.summary() for client in self._clients]
         self.ledger.bytes += sum(summary.bytes for summary in published)
         return published
+
+    def statistics(self, classes: int) -> Statistics:
+        """The total of what each client sends."""
+
+        def received(client: Client) -> Statistics:
+            sent = client.statistics(classes)
+            self.ledger.bytes += sent.bytes
+            return sent
+
+        return reduce(add, map(received, self._clients))
 
     def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
         return [

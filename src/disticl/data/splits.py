@@ -49,7 +49,7 @@ def proxy_rows(test_labels: Ints, proxy_size: int, seed: int, only: int | None =
     return np.sort(np.random.default_rng(seed).choice(pool, min(proxy_size, len(pool)), False))
 
 
-def tuning_rows(test_labels: Ints, proxy: Ints, size: int) -> Ints:
+def tuning_rows(test_labels: Ints, proxy: Ints, size: int, whole: bool = False) -> Ints:
     """Up to half of a proxy set. They are its last rows in the shuffle, so seeds share most."""
-    order = stratified_order(test_labels)
-    return order[np.isin(order, proxy)][-min(size, max(1, len(proxy) // 2)) :]
+    order, most = stratified_order(test_labels), len(proxy) if whole else max(1, len(proxy) // 2)
+    return order[np.isin(order, proxy)][-min(size, most) :]

@@ -3,7 +3,8 @@
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from disticl.arrays import Doubles, Ints
 from disticl.data.dataset import Dataset
 from disticl.errors import DisticlError
 from disticl.icl.predictions import ROW, Predictions, judge
-from disticl.icl.predictor import Predictor, Question, mix, tune_mix
+from disticl.icl.predictor import Predictor, Question
 from disticl.llm.base import LanguageModel
 from disticl.llm.prompts import Prompt
 from disticl.progress import portion
+from disticl.retrieval.vote import likelihood
 from disticl.storage import read_table
 
 
@@ -28,9 +30,11 @@ class Questions:
         columns, notes = read_table(retrieved, "retrieved")
         # A query stays in one shard, where its prompts share prefixes or are equal.
         mine = np.unique(columns["query"], return_inverse=True)[1] % shards == shard
+        mine &= columns.get("asked", True)  # `cascade` answers the others without examples
         queries = data.n_train + columns["query"][mine]
         examples = zip(queries, columns["ids"][mine], columns["distances"][mine], strict=True)
         self.classes, self.generation, self.bills = data.classes, data.generation, notes["bills"]
+        self.source = str(retrieved)
         self.items = [
             Question(data.texts[query], data.texts[ids], data.labels[ids], distances)
             for query, ids, distances in examples
@@ -85,24 +89,36 @@ def answer_pool(
     runs: Mapping[str, Mapping[str, Any]],
     questions: Sequence[Questions],
     cache_dir: Path,
+    trials: Iterable[Questions] = (),
 ) -> dict[str, Predictions]:
-    """`runs` has each run's settings by its name, in the order of `questions`."""
+    """`runs` has each run's settings by its name, in the order of `questions`.
+
+    `trials` has proxy texts for each of the runs that have `wordings` to choose from.
+    """
+    proxies = dict(zip((name for name in runs if "wordings" in runs[name]), trials, strict=True))
     groups: dict[str, dict[str, Questions]] = defaultdict(dict)
     for (name, settings), own in zip(runs.items(), questions, strict=True):
         # An endpoint gains nothing from a shared prefix, and each run gets its own bill.
-        groups[json.dumps([settings, own.classes, bool(llm.usage) and name])][name] = own
+        alone = [bool(llm.usage) and name, name in proxies and proxies[name].source]
+        groups[json.dumps([settings, own.classes, *alone])][name] = own
     answered: dict[str, Predictions] = {}
     done, total = 0, sum(len(own.items) for own in questions)
     for group in groups.values():
         settings, members = dict(runs[next(iter(group))]), list(group.values())
         wording, max_tokens = settings.pop("prompt"), settings.pop("max_tokens", 1)
-        prompt = Prompt(**wording | {"labels": wording["labels"] or members[0].classes})
+        prompt, *others = (
+            Prompt(**own | {"labels": own["labels"] or members[0].classes})
+            for own in [wording, *settings.pop("wordings", [])]
+        )
         size, before = sum(len(own.items) for own in members), Counter(llm.usage)
         with portion(done, size, total):
             predictor = Predictor(llm, prompt, cache_dir=cache_dir, **settings)
+            choice = {}
+            if proxy := proxies.get(next(iter(group))):
+                predictor, choice["wordings"] = _reworded(predictor, [prompt, *others], proxy)
             tables = answer(members, predictor, max_tokens)
         usage = {unit: amount - before[unit] for unit, amount in llm.usage.items()}
-        notes = {"model": llm.identity, "precision": llm.precision, "usage": usage}
+        notes = {"model": llm.identity, "precision": llm.precision, "usage": usage, **choice}
         answered |= {name: Predictions(t, notes) for name, t in zip(group, tables, strict=True)}
         done += size
     if total and llm.usage and not any(map(_has_an_answer, answered.values())):
@@ -113,44 +129,23 @@ def answer_pool(
     return answered
 
 
+def _reworded(
+    predictor: Predictor, candidates: Sequence[Prompt], proxy: Questions
+) -> tuple[Predictor, list[dict[str, Any]]]:
+    """The most accurate candidate, or of several the likeliest, and a record of each."""
+    tried, merits = [replace(predictor, prompt=prompt) for prompt in candidates], []
+    for own in tried:
+        with portion(0, 0, 1):
+            odds = own.predict(proxy.items).probabilities
+        accuracy = float((judge(odds)["prediction"] == proxy.labels).mean())
+        merits.append((accuracy, likelihood(odds, proxy.labels)))
+    best, prompts = merits.index(max(merits)), len(proxy.items) * (1 + predictor.calibrate)
+    return tried[best], [
+        prompt.model_dump() | {"accuracy": accuracy, "prompts": prompts, "chosen": n == best}
+        for n, (prompt, (accuracy, _)) in enumerate(zip(candidates, merits, strict=True))
+    ]
+
+
 def _has_an_answer(run: Predictions) -> bool:
     columns = run.columns
     return any(columns["written"]) if "written" in columns else not columns["unmatched"].all()
-
-
-def _of_seed(
-    questions: Questions, answered: Predictions, seed: int
-) -> tuple[dict[str, Any], Doubles, list[Question]]:
-    """A seed's answers in the order of its questions, which shards do not keep."""
-    keys = zip(*(answered.columns[name] for name in ROW), strict=True)
-    places = {key: place for place, key in enumerate(keys)}
-    mine = np.flatnonzero(questions.keys["seed"] == seed)
-    rows = [places[key] for key in zip(*(questions.keys[n][mine] for n in ROW), strict=True)]
-    columns = {name: column[rows] for name, column in answered.columns.items()}
-    return columns, np.stack(columns["probabilities"]), [questions.items[n] for n in mine]
-
-
-def choose_weights(questions: Questions, answered: Predictions) -> dict[int, float]:
-    """The vote's weight for each seed, from its answers to proxy texts."""
-    weights = {}
-    for seed in np.unique(questions.keys["seed"]).tolist():
-        columns, odds, items = _of_seed(questions, answered, seed)
-        weights[seed] = tune_mix(odds, items, columns["label"])
-    return weights
-
-
-def mix_run(
-    questions: Questions,
-    answered: Predictions,
-    seeds: Sequence[Sequence[int]],
-    weights: Mapping[int, float],
-) -> dict[str, Any]:
-    """`seeds` pairs each seed with the one whose answers stand for it."""
-    mixed = defaultdict[str, list[Any]](list)
-    for seed, source in seeds:
-        columns, odds, items = _of_seed(questions, answered, source)
-        columns |= judge(mix(odds, items, weights[seed]))
-        columns |= {"seed": [seed] * len(items), "weight": [weights[seed]] * len(items)}
-        for name, column in columns.items():
-            mixed[name].extend(column)
-    return dict(mixed)

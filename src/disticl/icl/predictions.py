@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from disticl.arrays import Doubles
+from disticl.errors import DisticlError
 from disticl.files import FORMATS, write_json
 from disticl.report.manifest import describe_hardware
 from disticl.storage import Notes, format_of, read_notes, read_table, write_table
@@ -67,7 +68,10 @@ def read_shards(paths: Sequence[Path], names: Sequence[str]) -> Predictions:
     """A run's predictions without any generated text, and what its shards say of the model."""
     shards = [read_run(path, name) for path, name in zip(paths, names, strict=True)]
     filled = [shard.columns for shard in shards if len(shard.columns["query"])]
+    filled = filled or [shards[0].columns]
     columns = {key: np.concatenate([own[key] for own in filled]) for key in filled[0]}
+    if len({str([own["chosen"] for own in s.notes.get("wordings", [])]) for s in shards}) > 1:
+        raise DisticlError("rounding made two shards choose different wordings; use `shards: 1`")
     columns.pop("written", None)
     # `auto` can come out differently on a cluster with several kinds of GPU.
     precision = " and ".join(sorted({shard.notes["precision"] for shard in shards}))

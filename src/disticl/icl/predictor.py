@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from disticl.arrays import Doubles, Floats, Ints, Texts
 from disticl.cache import Cache
 from disticl.llm.base import LanguageModel, generate
 from disticl.llm.prompts import Prompt, Shot, after_a_space, build_prompt, fit_examples
-from disticl.retrieval.vote import choose_weight, interpolate, vote
+from disticl.retrieval.vote import SCALES, choose_weight, interpolate, likelihood, vote
 from disticl.settings.names import Order, Scoring
 
 _CONTENT_FREE = "N/A"
@@ -64,10 +64,11 @@ class Predictor:
     vote_weight: float = 0.0
     vote_if_unmatched: bool = False  # a study counts an answer that is no label as wrong instead
     cache_dir: Path | None = None
+    vote_scale: float = 1.0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def predict(self, questions: Sequence[Question]) -> Answers:
-        classes = len(self.prompt.labels)
+        classes, questions = len(self.prompt.labels), scaled(questions, self.vote_scale)
         given = np.array([len(question.labels) for question in questions], np.int64)
         if self.llm is None:
             deciders = _deciders(np.zeros(len(given), bool), given > 0)
@@ -152,6 +153,19 @@ class Predictor:
 
 def _deciders(read: NDArray[np.bool_], voted: NDArray[np.bool_]) -> list[str]:
     return [("none", "vote", "llm", "both")[kind] for kind in 2 * read + voted]
+
+
+def scaled(questions: Sequence[Question], scale: float) -> Sequence[Question]:
+    """So that in their vote an example weighs exp(-distance / scale)."""
+    if scale == 1:
+        return questions
+    return [replace(question, distances=question.distances / scale) for question in questions]
+
+
+def tune_scale(questions: Sequence[Question], labels: Ints, classes: int) -> float:
+    return max(
+        SCALES, key=lambda scale: likelihood(votes(scaled(questions, scale), classes), labels)
+    )
 
 
 def votes(questions: Sequence[Question], classes: int) -> Doubles:

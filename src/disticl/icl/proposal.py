@@ -15,7 +15,7 @@ from disticl.data.splits import pool_size
 from disticl.errors import DisticlError
 from disticl.files import whole
 from disticl.icl.settings.tasks import Task, locate
-from disticl.settings.names import NO_LLM
+from disticl.settings.names import MIN_GROUP, NO_LLM
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
 
@@ -153,16 +153,18 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         key: getattr(task, key)
         for key in ("client_column", "text_column", "label_column", "encoding")
     }
-    methods = "singleton, uniform, learned, infinite, two_phase, moments"
+    methods = "singleton, uniform, learned, infinite, two_phase, moments, ridge, cascade"
     lines = [
         ("# Paths are relative to the folder in which you call `disticl run`.", ""),
         (f"study: {_quoted(name)}", f"writes results/{name}/"),
         ("datasets: [sites]", ""),
         ("# singleton is each site alone; infinite is as good as pooling all the files.", ""),
+        ("# ridge sends sums and no example; cascade adds examples where ridge is unsure.", ""),
         (f"methods: [{'zero_shot, ' * (llm != NO_LLM)}{methods}]", ""),
         ("# With none the nearest examples vote. An LLM, such as HuggingFaceTB/SmolLM2-135M,", ""),
         ("# reads the prompt below and takes longer: `disticl run --plan` says how long.", ""),
         (f"llms: [{llm if llm == NO_LLM else _quoted(llm)}]", ""),
+        ("feature_model: null", "HuggingFaceTB/SmolLM2-135M makes ridge more accurate, and slower"),
         (f"max_queries: {sizes.max_queries}", "null: all"),
         (f"max_train: {sizes.max_train or 'null'}", "examples sampled from all sites; null: all"),
         ("threads: 2", "for embedding") if llm == NO_LLM else ("threads: null", "all cores"),
@@ -176,8 +178,10 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         *([(f"    max_test: {sizes.max_test}", "test rows sampled")] if sizes.max_test else []),
         (f"    k: {sizes.k}", "examples behind an answer"),
         (f"    proxy_size: {sizes.proxy_size}", "test rows set aside to train `learned`"),
+        (f"    min_group: {MIN_GROUP}", "a site's sums leave out a label with fewer rows"),
         (f"    delta: {1 if sizes.k <= 8 else 2}", "the step between its budgets"),
         ("\n    # The prompt, which only an LLM reads.", ""),
+        *[("    prompt: auto", "try this wording and three general ones")] * (llm != NO_LLM),
         ('    instruction: "Give each text its label."', ""),
         (r'    template: "Text: {text}\nLabel: {label}"', ""),
     ]

@@ -1,7 +1,8 @@
 """The texts and tokens that a study's models still have to read, estimated from the data."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -33,12 +34,12 @@ def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
     pending, seen = {job.path for job in plan.pending()}, set[str]()
     totals: dict[tuple[str, str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
 
-    def add(job: Job, model: str, items: float, tokens: float) -> None:
+    def add(job: Job, model: str, items: float, tokens: float, key: str = "") -> None:
         path = plan.substitutes.get(job.path, job).path
-        if path in pending and job.path not in seen:
+        if path in pending and (key or job.path) not in seen:
             precision = job.settings.get("llm", {}).get("precision", "fp32")
             totals[path, job.rule, model, precision] += items, tokens
-        seen.add(job.path)
+        seen.add(key or job.path)
 
     for graph in (graph for graph in plan.graphs if graph.original.path in datasets):
         data, options = datasets[graph.original.path], graph.case.options
@@ -49,23 +50,42 @@ def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
             texts = data.n_train + queries
             add(graph.dataset, options.paraphraser.name, texts, 2 * texts * length)
         add(graph.embed, options.encoder, len(data.texts), len(data.texts) * length)
+        for job in graph.features:
+            rows = (data.n_train + queries + 1.5 * graph.case.task.proxy_size) / len(graph.features)
+            add(
+                job, job.settings["llm"]["name"], rows, rows * (length + 4) * 2 / 3
+            )  # of the layers
         for method, llm in product(options.methods, options.llms):
-            answers = graph.answers(method, llm)
-            for job in [*answers, *(parent for own in answers for parent in own.parents)]:
-                if job.rule in pools.RULES and job.path in plan.planned:
+            for job in _asking(graph.answers(method, llm)):
+                if job.path in plan.planned:
                     add(job, llm.name, *_prompts(graph.case.task, data, job, queries, length))
+                    if "trials" in job.inputs:
+                        trial = replace(job, inputs={"retrieved": job.inputs["trials"]})
+                        count, tokens = _prompts(graph.case.task, data, trial, queries, length)
+                        tried = len(graph.case.task.candidates)
+                        add(job, llm.name, tried * count, tried * tokens, trial.path)
     return [Work(*key, *total) for key, total in totals.items()]
+
+
+def _asking(jobs: Iterable[Job]) -> Iterator[Job]:
+    """Of these jobs and those behind them, the ones that ask an LLM."""
+    for job in jobs:
+        if job.rule in pools.RULES:
+            yield job
+        if job.rule in ("mix", "blend", "apply_ridge"):
+            yield from _asking(job.parents)
 
 
 def _prompts(
     task: Task, data: Dataset, job: Job, queries: int, length: float
 ) -> tuple[float, float]:
     """How many prompts an inference job builds over all seeds, and their tokens."""
-    (retrieval,) = (parent.settings for parent in job.parents if parent.rule == "retrieve")
-    variants = (data.clients or task.clients) if METHODS[retrieval["method"]].each_client else 1
+    retrieval = job.upstream("retrieved")[0].settings
+    method = retrieval.get("method", "cascade")  # which asks about all the queries at most
+    variants = (data.clients or task.clients) if METHODS[method].each_client else 1
     count = retrieval.get("tuning", queries) * len(retrieval["seeds"]) * variants
     count /= job.settings.get("shards", 1)
-    shots = 0 if retrieval["method"] == "zero_shot" else task.k
-    wording = task.prompt.model_copy(update={"labels": task.labels or data.classes})
+    shots = 0 if method == "zero_shot" else task.k
+    wording = task.wording.model_copy(update={"labels": task.labels or data.classes})
     frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")
     return count, count * (len(frame) / _CHARACTERS_PER_TOKEN + (shots + 1) * length)

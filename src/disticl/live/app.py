@@ -21,6 +21,7 @@ _INLINE_PAIRS = 10_000  # a search this small takes less time than handing it to
 _REFUSALS = {
     400: "The body cannot be read",
     401: "No valid token",
+    403: "The site does not share this",
     409: "The request id was used for another request",
     412: "The site uses another encoder",
     413: "The request is too large",
@@ -30,7 +31,9 @@ _REFUSALS = {
 }
 
 
-def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wire.Bill) -> FastAPI:
+def _common(
+    about: wire.Info, tokens: Sequence[str], ledger: LedgerFile, most_bytes: int
+) -> FastAPI:
     refusals: dict[int | str, dict[str, Any]] = {
         status: {"model": wire.Refusal, "description": text} for status, text in _REFUSALS.items()
     }
@@ -42,7 +45,7 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
         responses=refusals,
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the schema; Guard enforces it
     )
-    app.add_middleware(Guard, tokens=tokens, request_bytes=site.limits.request_bytes)
+    app.add_middleware(Guard, tokens=tokens, request_bytes=most_bytes)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
@@ -52,6 +55,43 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
     @app.exception_handler(DisticlError)
     async def unbilled(_: Request, __: DisticlError) -> JSONResponse:
         return JSONResponse({"detail": "the site cannot write its ledger"}, 503)
+
+    @app.get("/info")
+    async def info() -> wire.Info:
+        """The protocol version, the encoder, the labels, and what the site shares."""
+        return about
+
+    @app.post("/ledger")
+    def account(audit: wire.Audit, request: Request) -> wire.Account:
+        """What this token has been billed."""
+        party = request.scope["party"]
+        requests = ledger.bills(party, audit.request_ids)
+        return wire.Account(total=ledger.total(party), requests=requests, privacy=ledger.spent())
+
+    return app
+
+
+def create_statistics_app(
+    about: wire.Info, sums: wire.Sums, tokens: Sequence[str], ledger: LedgerFile, most_bytes: int
+) -> FastAPI:
+    """It is given no rows, so it can send none."""
+    app, message = _common(about, tokens, ledger, most_bytes), sums.model_dump_json()
+
+    @app.get("/statistics", response_model=wire.Sums)
+    async def statistics() -> Response:
+        """The sums for `ridge`. Every request gets the same."""
+        return Response(message, media_type="application/json")
+
+    async def refuse() -> None:
+        raise HTTPException(403, "this site shares statistics alone")
+
+    for method, route in [("GET", "/summary"), ("POST", "/distances"), ("POST", "/examples")]:
+        app.add_api_route(route, refuse, methods=[method], include_in_schema=False)
+    return app
+
+
+def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wire.Bill) -> FastAPI:
+    app = _common(site.info, tokens, ledger, site.limits.request_bytes)
 
     async def respond(kind: wire.Kind, search: wire.Search, request: Request) -> Response:
         work = partial(answer, kind, search, request.scope["party"])
@@ -79,11 +119,6 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
             raise HTTPException(409, "this request id was used for another request") from None
         return found
 
-    @app.get("/info")
-    async def info() -> wire.Info:
-        """The protocol version, the encoder, the labels, and what the site shares."""
-        return site.info
-
     @app.get("/summary")
     def summary() -> wire.Published:
         """Counts, and the moments of groups of embeddings. It is free, and holds no example."""
@@ -99,11 +134,9 @@ def create_app(site: Site, tokens: Sequence[str], ledger: LedgerFile, quota: wir
         """Each query's nearest examples, up to the site's limit."""
         return await respond("examples", search, request)
 
-    @app.post("/ledger")
-    def account(audit: wire.Audit, request: Request) -> wire.Account:
-        """What this token has been billed."""
-        party = request.scope["party"]
-        requests = ledger.bills(party, audit.request_ids)
-        return wire.Account(total=ledger.total(party), requests=requests)
+    @app.get("/statistics")
+    def statistics() -> wire.Sums:
+        """Always refused: only a site that shares statistics offers them."""
+        raise HTTPException(403, "this site shares examples, not statistics")
 
     return app

@@ -1,13 +1,14 @@
 """Put one batch of queries to a live network, and account for what each of them cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
 
 from disticl.arrays import Floats, Ints
-from disticl.errors import print_warning
+from disticl.data.labels import label_key
+from disticl.errors import DisticlError, print_warning
 from disticl.icl.methods.base import Context, Gathered
 from disticl.icl.methods.registry import GATHER
 from disticl.icl.predictor import Answers, Predictor, Question
@@ -37,7 +38,7 @@ class Answer:
     spent: float  # by the prices given, or 0
     unreachable: list[str]
     reasons: dict[str, str]  # why each of those gave no answer
-    decided_by: str  # "llm", "vote" or "both"; "none" without an LLM's answer or any example
+    decided_by: str  # "llm", "vote", "both" or "ridge"; "none" with nothing to go by
     examples_used: int  # in the prompt or the vote
 
 
@@ -54,6 +55,7 @@ class Asking:
     context: Context
     predictor: Predictor
     classes: Classes
+    words: Mapping[str, str]  # for the prompt, by `label_key`
     _warned: set[str] = field(default_factory=set)
 
     def answer(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
@@ -122,7 +124,13 @@ class Asking:
         offered = sorted(self.classes.current.union(*(own.labels.tolist() for own in questions)))
         names = [self.classes.names[number] for number in offered]
         asked = [replace(own, labels=np.searchsorted(offered, own.labels)) for own in questions]
-        prompt = self.predictor.prompt.model_copy(update={"labels": tuple(names)})
+        words = tuple(self.words.get(label_key(name), name) for name in names)
+        if len(set(words)) < len(words):
+            raise DisticlError("two labels have the same word in the prompt")
+        for key in self.words.keys() - set(map(label_key, names)) - self._warned:
+            self._warned.add(key)
+            print_warning(f"no site has the label {key!r}, so its word is not used")
+        prompt = self.predictor.prompt.model_copy(update={"labels": words})
         return names, replace(self.predictor, prompt=prompt).predict(asked)
 
     def _warn(self, found: Answers) -> None:

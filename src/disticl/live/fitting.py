@@ -1,7 +1,7 @@
 """Train an allocator against live sites, and check later that it is used with the same ones."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,17 @@ from disticl.icl.settings.tasks import Task
 from disticl.live.members import Member
 from disticl.live.network import LiveNetwork
 from disticl.retrieval.encoder import Encoder
+
+
+def check_target(path: Path, what: str, load: Callable[[Path], object]) -> None:
+    """Before any site is asked. Only a file of the same kind is replaced."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise DisticlError(f"cannot write the {what.partition(' ')[2]} to {path}")
+    try:
+        if path.exists():
+            load(path)
+    except DisticlError:
+        raise DisticlError(f"{path} exists and is not {what}; choose another name") from None
 
 
 def fit_allocator(
@@ -27,15 +38,7 @@ def fit_allocator(
 ) -> None:
     if len(texts) < 5:
         raise DisticlError(f"an allocator needs at least 5 texts to learn from, got {len(texts)}")
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise DisticlError(f"cannot write the allocator to {path}")
-    if path.exists():
-        try:
-            load_allocator(path)
-        except DisticlError:
-            raise DisticlError(
-                f"{path} exists and is not an allocator; choose another name"
-            ) from None
+    check_target(path, "an allocator", load_allocator)
     vectors = encoder.embed(texts)
     allocator: Allocator | JointAllocator
     if method == "joint":

@@ -1,6 +1,6 @@
 """The lasting record of what crossed, request by request. Sites and the server each keep one.
 
-It holds counts and hashes, and never a token, a query or a text.
+It holds counts, hashes and private releases, and never a token, a query or a text.
 """
 
 import hashlib
@@ -9,10 +9,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from disticl.errors import DisticlError
 from disticl.files import FORMATS
-from disticl.live.wire import Bill
+from disticl.live.wire import Bill, Spent
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -21,8 +22,12 @@ CREATE TABLE IF NOT EXISTS requests (
     party TEXT, id TEXT, digest TEXT, examples INTEGER, distances INTEGER,
     at TEXT DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (party, id));
 CREATE TABLE IF NOT EXISTS totals (party TEXT PRIMARY KEY, examples INTEGER, distances INTEGER);
+CREATE TABLE IF NOT EXISTS releases (
+    terms TEXT, content TEXT, epsilon REAL, delta REAL, message TEXT,
+    at TEXT DEFAULT CURRENT_TIMESTAMP);
 PRAGMA user_version = {FORMATS["ledger"]};
 """
+_RELEASE = "terms, content, epsilon, delta, message"
 
 
 class QuotaError(Exception):
@@ -31,6 +36,16 @@ class QuotaError(Exception):
 
 class ReusedIdError(Exception):
     """The id was billed for another request."""
+
+
+class Release(NamedTuple):
+    """Private statistics as they are sent, with hashes of their settings and of the rows."""
+
+    terms: str
+    content: str
+    epsilon: float
+    delta: float
+    message: str
 
 
 def fingerprint(*parts: str) -> str:
@@ -98,6 +113,29 @@ class LedgerFile:
         with self._transaction() as db:
             query = "SELECT id FROM requests WHERE party = ? AND examples IS NULL"
             return [row[0] for row in db.execute(query, (party,))]
+
+    def last_release(self) -> Release | None:
+        with self._transaction():
+            return self._last_release()
+
+    def add_release(self, release: Release, after: Release | None) -> None:
+        """It is on the disk before it is served, so no crash can lead to a second draw."""
+        with self._errors():
+            self._db.execute("PRAGMA synchronous = FULL")
+        with self._transaction() as db:
+            if self._last_release() != after:
+                raise DisticlError("another process has just made a release; start this one again")
+            db.execute(f"INSERT INTO releases ({_RELEASE}) VALUES (?, ?, ?, ?, ?)", release)
+
+    def spent(self) -> Spent | None:
+        query = "SELECT count(*), total(epsilon), total(delta) FROM releases"
+        with self._transaction() as db:
+            releases, epsilon, delta = db.execute(query).fetchone()
+        return Spent(releases=releases, epsilon=epsilon, delta=delta) if releases else None
+
+    def _last_release(self) -> Release | None:
+        row = self._db.execute(f"SELECT {_RELEASE} FROM releases ORDER BY rowid DESC").fetchone()
+        return Release(*row) if row else None
 
     def _total(self, party: str) -> Bill:
         query = "SELECT examples, distances FROM totals WHERE party = ?"

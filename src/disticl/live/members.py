@@ -8,15 +8,18 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Examples
+from disticl.clients.statistics import Statistics
 from disticl.clients.summary import Group, Summary
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError
 from disticl.live.remote import RemoteSite, SiteError
 from disticl.live.site import Site
+from disticl.live.sums import Featuriser, unpack
 from disticl.live.wire import Cluster, Info, Kind, decode_vectors
 from disticl.retrieval.encoder import Encoder
 
 IDS_PER_MEMBER = 1 << 32
+_RECIPE_FLAGS = {"encoder": "--encoder", "feature_model": "--feature-model", "template": "--public"}
 
 
 class Classes:
@@ -48,8 +51,10 @@ class Member:
     """Sites send no ids. An example's id here is its site and its rank there, which breaks ties
     just as the rows of the sites' files, laid end to end, would."""
 
-    def __init__(self, name: str, position: int, site: Site | RemoteSite) -> None:
-        self.name, self.site = name, site
+    def __init__(
+        self, name: str, position: int, site: Site | RemoteSite, featuriser: Featuriser
+    ) -> None:
+        self.name, self.site, self._featuriser = name, site, featuriser
         self.info: Info | None = None
         self._first_id = position * IDS_PER_MEMBER
         self._numbers: dict[str, int] = {}
@@ -88,6 +93,21 @@ class Member:
                 raise SiteError("its summary is malformed")
             self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
         return self._summary
+
+    def statistics(self, classes: int) -> Statistics:
+        site, ours = self.site, self._featuriser
+        sent = site.sums(ours) if isinstance(site, Site) else site.sums()
+        for key, flag in _RECIPE_FLAGS.items():
+            if getattr(sent.recipe, key) != getattr(ours.recipe, key):
+                raise SiteError(
+                    f"its features differ from this server's; give both the same {flag}"
+                )
+        if sent.public not in (None, ours.public.digest):
+            raise SiteError("it is private; give this server the same --public file as that site")
+        try:
+            return unpack(sent, [*map(self._number, sent.labels)], classes)
+        except (ValueError, IndexError):
+            raise SiteError("its statistics are malformed") from None
 
     def _number(self, label: str) -> int:
         if label not in self._numbers and self._admit_again and isinstance(self.site, RemoteSite):

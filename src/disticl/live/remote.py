@@ -18,13 +18,18 @@ from disticl.replies import TooLargeError, read_reply
 
 M = TypeVar("M", bound=wire.Message)
 
-_ROUTES = ("/info", "/summary", "/distances", "/examples", "/ledger")
+_ROUTES = ("/info", "/summary", "/distances", "/examples", "/statistics", "/ledger")
 _MOST_BYTES = 256_000_000
 _REASONS = {
     401: "it refused the token",
+    403: "it shares statistics alone, which serve the method ridge",
     412: "it has changed its encoder",
     413: "the request is larger than it allows",
     429: "the token's quota would be exceeded",
+}
+_NO_STATISTICS = {
+    403: "it shares examples; start it with --share statistics",
+    404: "its disticl is too old to offer statistics; upgrade it, and use --share statistics",
 }
 
 
@@ -48,6 +53,7 @@ class RemoteSite:
             raise DisticlError(f"cannot use the certificates in {ca_file}: {error}") from None
         self._url, self._ledger, self._timeout = url, ledger, timeout
         self._revision: str | None = None
+        self.spent: wire.Spent | None = None  # as of the last audit
         self._party = f"{url.rstrip('/')} {fingerprint(token)}"
         self._routes = {route: httpx.URL(f"{url.rstrip('/')}{route}") for route in _ROUTES}
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
@@ -74,6 +80,9 @@ class RemoteSite:
     @property
     def published(self) -> wire.Published:
         return _parse(wire.Published, self._send("/summary", None))
+
+    def sums(self) -> wire.Sums:
+        return _parse(wire.Sums, self._send("/statistics", None))
 
     def search(self, kind: wire.Kind, queries: Floats, budgets: Ints) -> wire.Found:
         request_id = uuid.uuid4().hex
@@ -106,6 +115,7 @@ class RemoteSite:
             account = _parse(wire.Account, self._send("/ledger", audit))
             for request_id in account.requests.keys() & set(audit.request_ids):
                 self._ledger.charge(self._party, request_id, account.requests[request_id])
+        self.spent = account.privacy
         return self._ledger.total(self._party), account.total
 
     def _send(self, path: str, message: wire.Message | None) -> bytes:
@@ -134,7 +144,8 @@ class RemoteSite:
         )
         with closing(self._http.handle_request(request)) as response:
             if (status := response.status_code) != 200:
-                raise SiteError(_REASONS.get(status, f"it answered with HTTP status {status}"))
+                reasons = _REASONS | (_NO_STATISTICS if path == "/statistics" else {})
+                raise SiteError(reasons.get(status, f"it answered with HTTP status {status}"))
             return read_reply(response.iter_raw(), deadline, _MOST_BYTES)
 
 

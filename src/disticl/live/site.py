@@ -15,6 +15,8 @@ from disticl.data.files import read_examples
 from disticl.errors import print_warning
 from disticl.live import wire
 from disticl.live.ledger import fingerprint
+from disticl.live.statistics_site import Rows, plain_sums
+from disticl.live.sums import Featuriser
 from disticl.live.wire import MOST_QUERIES, PROTOCOL, Found, Info, Kind, Share
 from disticl.retrieval.encoder import Encoder
 from disticl.retrieval.index import Index
@@ -58,6 +60,7 @@ class Site:
             np.array(rows.texts, object),
             self.limits.min_group,
         )
+        self._rows, self._cache_dir = Rows(rows.texts, rows.labels), cache_dir
         self._longest = float(np.linalg.norm(vectors, axis=1).max())
         self.version = fingerprint(share, repr(self.limits), *rows.texts, *rows.labels)
         per_query = 16 * self.width // 3 + 12  # bytes: the vector in base64, and its budget
@@ -83,6 +86,10 @@ class Site:
         ]
         counts = {self._names[label]: count for label, count in summary.class_counts.items()}
         return wire.Published(size=summary.size, clusters=clusters, label_counts=counts)
+
+    def sums(self, featuriser: Featuriser) -> wire.Sums:
+        """For a file that the server reads itself."""
+        return plain_sums(self._rows, featuriser, self._cache_dir, self.limits.min_group)
 
     def accepts(self, queries: Floats) -> bool:
         """Far outside the encoder's range all examples tie, which would search the whole index."""

@@ -16,7 +16,7 @@ PROTOCOL = 1
 MOST_QUERIES = 256  # in one request
 MOST_BUDGET = 10**6
 
-Share = Literal["text", "paraphrases", "labels"]
+Share = Literal["text", "paraphrases", "labels", "statistics"]
 Kind = Literal["examples", "distances"]
 RequestId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")]
 Count = Annotated[int, Field(ge=0, le=2**62)]
@@ -79,6 +79,35 @@ class Published(Message):
     label_counts: dict[str, Annotated[int, Field(ge=0, le=10**12)]]
 
 
+class Recipe(Message):
+    """What features were made with. Sums add up only if this is the same."""
+
+    encoder: str = Field(max_length=100, description="Its revision.")
+    feature_model: str | None = Field(max_length=100, description="Its revision.")
+    template: str | None = Field(max_length=100, description="A hash of the cue.")
+
+
+class Spent(Message):
+    """The total over a site's private releases, by basic composition."""
+
+    releases: Count
+    epsilon: Size
+    delta: Size
+
+
+class Sums(Message):
+    """The fields of `disticl.clients.statistics.Statistics`, with a row for each label."""
+
+    recipe: Recipe
+    labels: list[Annotated[str, Field(pattern=r"\S")]] = Field(max_length=100_000)
+    counts: list[Annotated[float, Field(ge=-1e12, le=1e12)]]
+    width: int = Field(ge=1, le=4096)
+    sums: str = Field(description="Base64 of little-endian float64 rows.")
+    products: str | None = Field(description="Likewise, the upper triangle. None if private.")
+    noise: Size = Field(description="The variance of the noise.")
+    public: str | None = Field(description="If private, a hash of the public labels and texts.")
+
+
 class Bill(Message):
     examples: Count = 0
     distances: Count = 0
@@ -93,6 +122,7 @@ class Account(Message):
 
     total: Bill
     requests: dict[str, Bill]
+    privacy: Spent | None = None  # for all tokens together
 
 
 class Refusal(Message):

@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from disticl.errors import DisticlError
 from disticl.settings.fields import Model
@@ -24,6 +24,7 @@ class Prompt(Model):
     instruction: str = ""
     template: str = "{text}\nLabel: {label}"
     labels: tuple[str, ...] = ()
+    separator: str = Field(default="\n", min_length=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -44,6 +45,12 @@ class Prompt(Model):
         return self
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """As a job is named by it. The usual separator is left out, as in older stores."""
+        usual = self.separator == "\n"
+        return self.model_dump(mode="json", exclude={"separator"} if usual else None)
+
+    @property
     def escapes(self) -> bool:
         return bool(_ESCAPED.search(self.template))
 
@@ -55,7 +62,7 @@ def build_prompt(prompt: Prompt, examples: Sequence[Shot], query: str) -> str:
     head, tail, after = (_ESCAPED.sub(r"{\1}", part) for part in (*before.split("{text}"), after))
     parts = [prompt.instruction] if prompt.instruction else []
     parts += [f"{head}{text}{tail}{prompt.labels[label]}{after}" for text, label in examples]
-    return "\n".join([*parts, f"{head}{query}{tail}"])
+    return prompt.separator.join([*parts, f"{head}{query}{tail}"])
 
 
 def fit_examples(

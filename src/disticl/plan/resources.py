@@ -34,6 +34,11 @@ def light_minutes(vectors: str | None, attempt: int) -> int:
     return round(3 + _vector_megabytes(vectors) / 50) * attempt
 
 
+def state_memory(dataset: str, attempt: int) -> int:
+    """A row of 70 compressed bytes has up to 10 kB of features, which are held three times."""
+    return round(500 + 400 * Path(dataset).stat().st_size / 1e6) * attempt
+
+
 def model_memory(model: str, attempt: int) -> int:
     """Weights stored in 16 bits may be loaded in 32."""
     return round(4000 + 2.5 * model_megabytes(model)) * attempt

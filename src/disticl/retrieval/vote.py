@@ -5,6 +5,7 @@ import numpy as np
 from disticl.arrays import Doubles, Floats, Ints
 
 WEIGHTS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+SCALES = (1.0, 0.5, 2.0, 0.2, 5.0, 0.1, 10.0, 0.05, 0.02, 0.01)  # of equals, the first is kept
 _FLOOR = 0.01  # keeps one surprise from deciding the choice of a weight
 
 
@@ -29,6 +30,8 @@ def choose_weight(model: Doubles, voted: Doubles, labels: Ints) -> float:
     """
     if not len(labels):
         return 0.5
-    right = np.arange(len(labels)), labels
-    fits = [np.log(interpolate(model[right], voted[right], w) + _FLOOR).sum() for w in WEIGHTS]
-    return WEIGHTS[int(np.argmax(fits))]
+    return max(WEIGHTS, key=lambda weight: likelihood(interpolate(model, voted, weight), labels))
+
+
+def likelihood(probabilities: Doubles, labels: Ints) -> float:
+    return float(np.log(probabilities[np.arange(len(labels)), labels] + _FLOOR).sum())

@@ -12,7 +12,14 @@ from disticl.plan.resources import model_megabytes
 from disticl.progress import duration
 from disticl.runner.records import Record, job_record
 
-_SECONDS = {"embed": 10, "paraphrase": 10, "infer": 15, "train_allocator": 6, "train": 120}
+_SECONDS = {
+    "embed": 10,
+    "features": 10,
+    "paraphrase": 10,
+    "infer": 15,
+    "train_allocator": 6,
+    "train": 120,
+}
 _USUAL_SECONDS = 2
 _START_SECONDS = 1.5  # of a process, before it can record anything
 _MEGABYTE_TOKENS = 1e5  # a core's work in a second: a model's size times the tokens that it reads

@@ -17,6 +17,8 @@ def no_boolean(value: object) -> object:
 
 
 Money = Annotated[float, BeforeValidator(no_boolean), Field(ge=0, le=1e9)]
+Epsilon = Annotated[float, BeforeValidator(no_boolean), Field(ge=0.01, le=100)]
+PrivacyDelta = Annotated[float, Field(ge=1e-12, le=0.01)]
 Positive = Annotated[int, BeforeValidator(no_boolean), Field(ge=1)]
 Natural = Annotated[int, BeforeValidator(no_boolean), Field(ge=0)]
 

@@ -11,6 +11,8 @@ OracleMode = Literal["examples", "distances"]
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NO_LLM = "none"
 MIN_GROUP = 20  # examples; a client publishes nothing about fewer
+PRIVACY_DELTA = 1e-5
+FEWEST_PUBLIC = 20  # texts by which private statistics are whitened
 PAPER_METHODS = (
     "zero_shot",
     "proxy_only",

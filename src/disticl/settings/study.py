@@ -42,6 +42,15 @@ def _mix(value: object) -> bool | float:
     raise ValueError("expected false, true to choose the vote's weight, or a weight from 0 to 1")
 
 
+def _vote_scale(value: object) -> object:
+    if value == "auto":
+        return value
+    with suppress(ValueError):
+        if 1e-6 <= float(str(value)) <= 1e6:
+            return float(str(value))
+    raise ValueError("expected auto, or a number from 0.000001 to 1000000")
+
+
 class Options(Model):
     """The settings that an experiment may change."""
 
@@ -61,7 +70,11 @@ class Options(Model):
     oracle: OracleMode = "examples"
     mix: Annotated[bool | float, BeforeValidator(_mix)] = False
     mix_size: Positive = 100
+    vote_scale: Annotated[float | Literal["auto"], BeforeValidator(_vote_scale)] = 1.0
     calibrate: bool = False
+    feature_model: Annotated[Annotated[str, Field(min_length=1)] | None, BeforeValidator(null)] = (
+        None
+    )
     paraphrase: bool = False
     paraphraser: LLM = LLM(name="HuggingFaceTB/SmolLM2-135M-Instruct")
 

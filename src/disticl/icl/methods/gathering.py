@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client
@@ -32,8 +33,15 @@ class Gathering:
         queries: Floats,
         top: Ints,
         setup: Ledger,
+        asked: NDArray[np.bool_] | None = None,
     ) -> None:
-        """One seed's run. `rows` number the queries, and `top` has the pooled top k of each."""
+        """One seed's run. `rows` number the queries, and `top` has the pooled top k of each.
+
+        With `asked`, the other queries come last, and get no examples.
+        """
+        order = np.arange(len(rows)) if asked is None else np.argsort(~asked, kind="stable")
+        rows, queries, top = rows[order], queries[order], top[order]
+        count = len(rows) if asked is None else int(asked.sum())
         tariff, gather = context.network.tariff, GATHER[self._method]
         alone = [slice(n, n + 1) for n in range(len(clients))]
         for variant, own in enumerate(
@@ -41,8 +49,10 @@ class Gathering:
         ):
             network = Network(clients[own], Tariff(tariff.prices[own], tariff.cap))
             fresh = replace(context, network=network, rng=np.random.default_rng(seed))
-            for part in batches(self._method, len(rows), "queries", network.batch_size):
-                _record(self.columns, gather(fresh, queries[part]), top[part], network)
+            for part in batches(self._method, count, "queries", network.batch_size):
+                found = gather(fresh, queries[:count][part])
+                _record(self.columns, found, top[:count][part], network)
+            _record(self.columns, GATHER["zero_shot"](fresh, queries[count:]), top[count:], network)
             self.columns["seed"] += [seed] * len(rows)
             self.columns["variant"] += [variant] * len(rows)
             self.columns["query"] += rows.tolist()

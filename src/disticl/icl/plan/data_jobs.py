@@ -45,6 +45,10 @@ STAGES = {
         Stage("infer", ".parquet"),
         Stage("infer_endpoint", ".parquet"),
         Stage("mix", ".parquet"),
+        Stage("features", ".safetensors"),
+        Stage("train_ridge", ".safetensors"),
+        Stage("apply_ridge", ".parquet"),
+        Stage("blend", ".parquet"),
     )
 }
 
@@ -127,6 +131,19 @@ class DataJobs:
             {"encoder": encoder, "normalize": self._options.normalize},
             paths=self._cache,
         )
+
+    @cached_property
+    def features(self) -> list[Job]:
+        """The shards of the hidden states, or none without a `feature_model`."""
+        name, shards = self._options.feature_model, self._study.shards
+        if not name:
+            return []
+        inputs = {"dataset": self.dataset, "model": download(name)}
+        settings = {"llm": self._llm_settings(LLM(name=name))} | self._of_task("template")
+        parts = (settings | self.queries | {"shard": n, "shards": shards} for n in range(shards))
+        return [
+            self._job("features", Path(name).name, inputs, own, paths=self._cache) for own in parts
+        ]
 
     @property
     def _embedded(self) -> dict[str, Any]:

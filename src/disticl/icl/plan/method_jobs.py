@@ -1,18 +1,15 @@
-"""The jobs that run one case's methods. Each is given only the settings that it uses."""
+"""The jobs that gather one case's examples. Each is given only the settings that it uses."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from disticl.icl.plan.data_jobs import STAGES, DataJobs
+from disticl.icl.plan.data_jobs import DataJobs
 from disticl.icl.settings.names import METHODS
-from disticl.llm.prompts import after_a_space
-from disticl.plan.jobs import Job, download
-from disticl.settings.llms import LLM
-from disticl.settings.names import NO_LLM, OracleMode
+from disticl.plan.jobs import Job
+from disticl.settings.names import OracleMode
 
 
-class CaseGraph(DataJobs):
+class MethodJobs(DataJobs):
     @cached_property
     def pooled_search(self) -> Job:
         return self._job("pooled_search", "", self._embedded, self._of_task("k") | self.queries)
@@ -41,13 +38,15 @@ class CaseGraph(DataJobs):
         """The seed whose run stands for this one. It is 0 where the seed makes no difference."""
         info = METHODS[method]
         repartitioned = self._options.partition_seed == "per_seed" and not self._task.given_clients
-        varies = info.seeded or (info.clients and repartitioned)
+        noisy = info.statistics and self._task.epsilon
+        varies = info.seeded or noisy or (info.clients and repartitioned)
         return seed if varies else 0
 
-    def retrieve(self, method: str, tuning: bool = False) -> Job:
-        """With `tuning`, the queries are some of each seed's proxy set."""
+    def retrieve(self, method: str, tuning: int = 0, **changes: Any) -> Job:
+        """With `tuning`, the queries are that many of each seed's proxy set."""
         info, task = METHODS[method], self._task
         seeds = sorted({s if tuning else self.run_seed(method, s) for s in self._options.seeds})
+        seeds = changes.pop("seeds", seeds)
         inputs = self._embedded | {"pooled": self.pooled_search}
         settings = self._of_task("k") | {"method": method, "seeds": seeds}
         if info.clients:
@@ -66,64 +65,18 @@ class CaseGraph(DataJobs):
         if method == "learned":
             settings |= self._of_task("buffer")
         if tuning:
-            settings["tuning"] = self._options.mix_size
+            settings["tuning"] = tuning
         label = f"{method}-tuning" if tuning else method
-        return self._job("retrieve", label, inputs, settings, fingerprint=info.version)
+        return self._job("retrieve", label, inputs, settings | changes, fingerprint=info.version)
 
-    def mixes(self, method: str, llm: LLM) -> bool:
-        """Without an LLM, or without examples, there is nothing to mix."""
-        return self._options.mix is not False and llm.name != NO_LLM and method != "zero_shot"
+    def ridge(self, seed: int) -> Job:
+        task = self._task
+        inputs = self._featured | {"clients": self.index(seed)}
+        if not task.epsilon:
+            return self._job("train_ridge", "", inputs, self._of_task("min_group"))
+        settings = self._of_task("epsilon", "privacy_delta", "proxy_size", "proxy_class")
+        return self._job("train_ridge", f"seed{seed}", inputs, settings | {"seed": seed})
 
-    def answers(self, method: str, llm: LLM) -> list[Job]:
-        """The jobs whose outputs, together, are a run's predictions. `pools` merges them."""
-        retrieved = self.retrieve(method)
-        shards = self._infer(retrieved, llm)
-        if not self.mixes(method, llm):
-            return shards
-        inputs: dict[str, Any] = {
-            "dataset": self.dataset,
-            "retrieved": retrieved,
-            "answers": shards,
-        }
-        seeds = [[seed, self.run_seed(method, seed)] for seed in self._options.seeds]
-        settings: dict[str, Any] = {"seeds": seeds}
-        if self._options.mix is True:
-            tuning = self.retrieve(method, tuning=True)
-            inputs |= {"tuning": tuning, "tuning_answers": self._infer(tuning, llm)}
-        else:
-            settings["weight"] = self._options.mix
-        return [Job(STAGES["mix"], shards[0].label, inputs, settings)]
-
-    def _infer(self, retrieved: Job, llm: LLM) -> list[Job]:
-        inputs = {"dataset": self.dataset, "retrieved": retrieved}
-        if llm.name == NO_LLM:
-            return [Job(STAGES["vote"], retrieved.label, inputs, {})]
-        task, options = self._task, self._options
-        settings: dict[str, Any] = {
-            "llm": self._llm_settings(llm),
-            "prompt": task.prompt.model_dump(mode="json"),
-            "order": options.order,
-        }
-        if task.target_column:
-            settings |= self._of_task("max_tokens")
-        else:
-            settings |= {"scoring": options.scoring, "calibrate": options.calibrate}
-        label = f"{retrieved.label}-{Path(llm.name).name}"
-        # Only the runs whose answers a correction changed get a new name.
-        changes = {"braces": task.escapes, "space": llm.endpoint and after_a_space(task.labels)}
-        corrected = [name for name, applies in changes.items() if applies] or None
-        if llm.endpoint:  # never sharded, so that `concurrency` bounds the requests
-            paths = self._cache | {"transport": llm.transport}
-            return [Job(STAGES["infer_endpoint"], label, inputs, settings, paths, corrected)]
-        inputs["model"], shards = download(llm.name, llm.revision), self._study.shards
-        return [
-            Job(
-                STAGES["infer"],
-                label,
-                inputs,
-                settings | {"shard": n, "shards": shards},
-                self._cache,
-                corrected,
-            )
-            for n in range(shards)
-        ]
+    @property
+    def _featured(self) -> dict[str, Any]:
+        return self._embedded | ({"states": self.features} if self.features else {})

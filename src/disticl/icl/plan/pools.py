@@ -7,7 +7,7 @@ is added to the study or taken from it.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from disticl.files import read_json
 from disticl.plan.jobs import STORE, Job
 
 RULES = ("infer", "infer_endpoint")
+_READERS = ("mix", "apply_ridge", "blend")  # the rules that may read a pool
 _SHARED = ("llm", "shard", "shards")  # the settings that a pool's runs have in common
 
 
@@ -26,7 +27,9 @@ def pool(
     Runs that no `wanted` job needs get pools of their own, so that a target stays small.
     `assigned` names the pools where another process has chosen them already.
     """
-    needed = {own.path for job in wanted for own in (job, *job.parents)}
+    needed = {job.path for job in wanted}
+    for path, job in reversed(list(planned.items())):  # each comes after those that it reads from
+        needed.update(parent.path for parent in job.parents if path in needed)
     stored = _stored()
     groups: dict[tuple[str | None, str], list[Job]] = defaultdict(list)
     for path, run in planned.items():
@@ -34,11 +37,21 @@ def pool(
             # A run may also have a file to itself, in the format `predictions`.
             holder = assigned.get(path) or (run.name if Path(path).exists() else stored.get(path))
             groups[holder, "" if holder else _key(run, path in needed)].append(run)
+    members = {run.path: (holder, runs) for (holder, _), runs in groups.items() for run in runs}
     substitutes: dict[str, Job] = {}
-    for (holder, _), runs in groups.items():
-        substitutes |= dict.fromkeys((run.path for run in runs), _merged(runs, holder))
-    mixes = [job for job in planned.values() if job.rule == "mix"]
-    return substitutes | {job.path: _reading_pools(job, substitutes) for job in mixes}
+
+    def substitute(job: Job) -> Job:
+        if job.path not in substitutes and job.rule in RULES:
+            holder, runs = members[job.path]
+            merged = _merged([_reading(run, substitute) for run in runs], holder)
+            substitutes.update(dict.fromkeys((run.path for run in runs), merged))
+        elif job.path not in substitutes and job.rule in _READERS:
+            substitutes[job.path] = _reading(job, substitute)
+        return substitutes.get(job.path, job)
+
+    for job in planned.values():
+        substitute(job)
+    return substitutes
 
 
 def _stored() -> dict[str, str]:
@@ -55,7 +68,8 @@ def _stored() -> dict[str, str]:
 def _key(run: Job, needed: bool) -> str:
     shared = [run.settings.get(key) for key in _SHARED]
     writes = "max_tokens" in run.settings  # such runs have other columns
-    return json.dumps([needed, _dataset(run), writes, shared, run.paths], sort_keys=True)
+    late = run.upstream("retrieved")[0].rule == "apply_ridge"  # it waits for another pool's answers
+    return json.dumps([needed, late, _dataset(run), writes, shared, run.paths], sort_keys=True)
 
 
 def _dataset(run: Job) -> str:
@@ -69,6 +83,9 @@ def _merged(runs: Sequence[Job], name: str | None) -> Job:
         "datasets": [job for run in runs for job in run.upstream("dataset")],
         "retrieved": [job for run in runs for job in run.upstream("retrieved")],
     }
+    if choosing := [run for run in runs if "trials" in run.inputs]:
+        inputs["trial_datasets"] = [job for run in choosing for job in run.upstream("dataset")]
+        inputs["trials"] = [job for run in choosing for job in run.upstream("trials")]
     inputs |= {"model": first.inputs["model"]} if "model" in first.inputs else {}
     settings = {key: first.settings[key] for key in _SHARED if key in first.settings}
     settings["runs"] = {
@@ -79,10 +96,12 @@ def _merged(runs: Sequence[Job], name: str | None) -> Job:
     return Job(first.stage, label, inputs, settings, first.paths, fixed_name=name)
 
 
-def _reading_pools(mix: Job, pools: Mapping[str, Job]) -> Job:
-    inputs, paths = dict(mix.inputs), {}
-    for files, names in {"answers": "runs", "tuning_answers": "tuning_runs"}.items():
-        if files in inputs:
-            inputs[files] = [pools[run.path] for run in mix.upstream(files)]
-            paths[names] = [run.name for run in mix.upstream(files)]
-    return replace(mix, inputs=inputs, paths=paths, fixed_name=mix.name)
+def _reading(job: Job, substitute: Callable[[Job], Job]) -> Job:
+    """The same job, reading from its inputs' substitutes, in which it finds its runs by name."""
+    inputs = {
+        key: substitute(own) if isinstance(own, Job) else [*map(substitute, own)]
+        for key, own in job.inputs.items()
+    }
+    names = {"answers": "runs", "tuning_answers": "tuning_runs"}
+    runs = {names[key]: [run.name for run in job.upstream(key)] for key in names.keys() & inputs}
+    return replace(job, inputs=inputs, paths={**job.paths, **runs}, fixed_name=job.name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from disticl.data.sources import Source
 from disticl.errors import DisticlError, unknown
-from disticl.icl.plan.method_jobs import CaseGraph
+from disticl.icl.plan.answer_jobs import CaseGraph
 from disticl.icl.plan.pools import pool
 from disticl.icl.settings.experiments import Case, expand
 from disticl.icl.settings.names import PAPER_TASKS, VIEWS
@@ -113,7 +113,11 @@ class Plan(WorkPlan):
                     self._add_runs(section, graph, llm, method)
 
     def _add_runs(self, section: Section, graph: CaseGraph, llm: LLM, method: str) -> None:
-        case, answers, retrieved = graph.case, graph.answers(method, llm), graph.retrieve(method)
+        case, answers, retrieved = (
+            graph.case,
+            graph.answers(method, llm),
+            graph.gathered(method, llm),
+        )
         skip, mixed = self._leaves_out(llm) or self._skips(case), graph.mixes(method, llm)
         if not skip:
             self._use(section, retrieved, *answers)
@@ -132,9 +136,7 @@ class Plan(WorkPlan):
                 "run_seed": graph.run_seed(method, seed),
                 "answer_seed": seed if mixed else graph.run_seed(method, seed),
                 # Seeds that have the same value here are copies of one run.
-                "repeat": seed
-                if mixed and case.options.mix is True
-                else graph.run_seed(method, seed),
+                "repeat": seed if graph.tunes(method, llm) else graph.run_seed(method, seed),
                 "retrieved": retrieved.path,
                 "predictions": [job.path for job in answers],
             }
@@ -151,6 +153,10 @@ class Plan(WorkPlan):
             if not skipping and ("show" in asked or (view == "paired" and "against" in asked)):
                 raise DisticlError(f"designs.{section.name}: `{view}` needs {want}")
             section.views.remove(view)
+        chosen = any(case["task"]["prompt"] == "auto" for case in section.cases)
+        prompted = any(run["llm"] != NO_LLM for run in section.runs)
+        if chosen and prompted and "wordings" not in section.views:
+            section.views.append("wordings")
         if any(VIEWS[view].needs == "nothing" for view in section.views):
             section.cases = section.cases or self._cases
 

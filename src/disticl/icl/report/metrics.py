@@ -39,9 +39,19 @@ def collect(
             | _measures(rows, pd.json_normalize(paid).sum())
             | {key: run[key] for key in ("partition_seed", "order", "encoder")}
             | {"precision": notes["precision"]}
+            | _choices(notes, run["answer_seed"])
         )
         predictions.append(rows.assign(**keys)[[*KEYS, *rows.columns]])
     return pd.DataFrame(metrics), pd.concat(predictions, ignore_index=True)
+
+
+def _choices(notes: Notes, seed: int) -> dict[str, Any]:
+    """What a run chose on the proxy set. A study that chooses none of them has no such columns."""
+    chosen = dict(notes.get("choices", {}).get(str(seed), {}))
+    if tried := notes.get("wordings"):
+        chosen["wording"] = 1 + [own["chosen"] for own in tried].index(True)
+        chosen |= {"setup_prompts": sum(own["prompts"] for own in tried), "wordings": tried}
+    return {name: value for name, value in chosen.items() if value is not None}
 
 
 def _measures(rows: pd.DataFrame, costs: "pd.Series") -> dict[str, Any]:

@@ -32,6 +32,24 @@ def data_notes(experiment: Experiment) -> list[str]:
     return notes
 
 
+def _ridge_notes(experiment: Experiment, metrics: pd.DataFrame) -> list[str]:
+    if "withheld" not in metrics:
+        return []
+    cases = [c for c in experiment.cases if {"ridge", "cascade"} & {*c["options"]["methods"]}]
+    models = listed(c["options"]["feature_model"] or "the encoder alone" for c in cases)
+    notes = [f"Ridge is supervised learning on all the clients' rows. Features: {models}."]
+    if metrics["withheld"].max():
+        rows = metrics.dropna(subset="withheld").astype({"withheld": int})
+        counts = per_dataset(rows, experiment.titles, "withheld")
+        notes.append(f"Rows that `min_group` kept out of its sums: {counts}.")
+    if deltas := [f"{c['task']['privacy_delta']:g}" for c in cases if c["task"]["epsilon"]]:
+        notes.append(
+            f"With ε, δ is {listed(deltas)}. Each client adds the whole noise, which here is "
+            "seeded and so protects nothing; a site draws it from OpenDP at the same scale."
+        )
+    return notes
+
+
 def run_notes(experiment: Experiment) -> list[str]:
     metrics, titles = experiment.metrics.dropna(subset="accuracy"), experiment.titles
     absent = []
@@ -44,7 +62,7 @@ def run_notes(experiment: Experiment) -> list[str]:
         return absent
     models = listed(metrics["llm"].replace(NO_LLM, "none (the neighbours vote)"))
     notes = [f"Model: {models}. Encoder: {listed(metrics['encoder'])}."]
-    if len(prompted := metrics[metrics["llm"] != NO_LLM]):
+    if len(prompted := metrics[(metrics["llm"] != NO_LLM) & (metrics["method"] != "ridge")]):
         order = listed(prompted["order"]).replace("_", " ")
         precision = listed(prompted["precision"].replace("", "the server's"))
         notes.append(f"Order: {order}. Precision: {precision}.")
@@ -53,6 +71,7 @@ def run_notes(experiment: Experiment) -> list[str]:
         f"Queries: {per_dataset(metrics, titles, 'n_queries')}.",
         f"Seeds: {listed(metrics['seed'])}. Partition seed: {listed(metrics['partition_seed'])}.",
         *data_notes(experiment),
+        *_ridge_notes(experiment, metrics),
     ]
     if dropped := metrics["examples_dropped"].max():
         notes.append(f"To fit the model, a run dropped up to {dropped:.2g} examples per prompt.")

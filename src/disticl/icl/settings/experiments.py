@@ -9,7 +9,7 @@ from disticl.icl.settings.names import METHODS, VIEWS
 from disticl.icl.settings.tasks import Task, builtin_tasks
 from disticl.settings.designs import Changes, Design, Setting, builtin_designs, read_design
 from disticl.settings.layers import apply, known, refuse_misspelt_designs
-from disticl.settings.names import NO_LLM
+from disticl.settings.names import FEWEST_PUBLIC, NO_LLM
 from disticl.settings.study import Options, Study
 from disticl.settings.validation import validate
 
@@ -76,6 +76,7 @@ def _cases(study: Study, tasks: dict[str, Task], experiment: str, setting: Setti
         task = validate(Task, tasks[dataset].model_dump() | own, where)
         _refuse_idle_keys(task, own, where)
         _check_generation(dataset, task, options)
+        _check_privacy(dataset, task, options)
         if task.labels:
             check_partition(dataset, task, len(task.labels))
         related = {
@@ -95,6 +96,8 @@ def _check_options(options: Options) -> None:
         raise DisticlError("zero_shot needs an LLM; with `llms: [none]` choose another method too")
     if len({llm.label for llm in options.llms}) < len(options.llms):
         raise DisticlError("llms: the list has the same model twice")
+    if options.feature_model == NO_LLM:
+        raise DisticlError("feature_model: expected a causal model, or null for the encoder alone")
     if options.paraphraser.endpoint or options.paraphraser.name == NO_LLM:
         raise DisticlError("paraphraser: expected a local model, since the texts are not to leave")
 
@@ -104,11 +107,27 @@ def _check_generation(dataset: str, task: Task, options: Options) -> None:
     wanted = {
         "mix": with_llm and options.mix is not False,
         "calibrate": with_llm and options.calibrate,
-        "label_rule": "label_rule" in options.methods,
+        "vote_scale": options.vote_scale != 1,
+        **{method: method in options.methods for method in ("label_rule", "ridge", "cascade")},
     }
     for name, chosen in wanted.items():
         if chosen and task.target_column:
             raise DisticlError(f"{dataset}: `{name}` needs classes, and this task has targets")
+
+
+def _check_privacy(dataset: str, task: Task, options: Options) -> None:
+    if not task.epsilon:
+        return
+    for method in options.methods:
+        if method != "ridge" and (METHODS[method].clients or METHODS[method].pool):
+            raise DisticlError(
+                f"{dataset}: `epsilon` protects only what ridge sends, and {method} fetches "
+                "examples; put it into a setting or an experiment without `epsilon`"
+            )
+    if task.proxy_size < FEWEST_PUBLIC:
+        raise DisticlError(
+            f"{dataset}: `epsilon` needs a `proxy_size` of {FEWEST_PUBLIC} to whiten by"
+        )
 
 
 def check_partition(dataset: str, task: Task, classes: int) -> None:

@@ -22,6 +22,7 @@ class MethodInfo:
     budget: bool = False  # follows the total `budget`
     random: bool = False  # draws random numbers
     each_client: bool = False  # is run with one client at a time, and averaged
+    statistics: bool = False  # answers from summed statistics, so `registry` does not have it
     version: int = 1  # raise it when the method's output changes
 
     @property
@@ -44,6 +45,8 @@ METHODS = {
     "joint": MethodInfo("Joint", summaries=True, allocator=True, budget=True),
     "label_rule": MethodInfo("Label rule", proxy=True, summaries=True, budget=True),
     "proxy_pool": MethodInfo("Proxy pool", clients=False, pool=True),
+    "ridge": MethodInfo("Ridge", statistics=True),
+    "cascade": MethodInfo("Cascade", proxy=True, statistics=True),
 }
 
 
@@ -57,6 +60,8 @@ VIEWS = {
     "frontier": View(figure=True),
     "budgets": View(figure=True),
     "spending": View(),
+    "wordings": View(),
+    "calibration": View(),
     "tsne": View("projection", figure=True),
     "clients": View("clients", figure=True),
     "statistics": View("data"),

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -13,14 +13,32 @@ from disticl.data.sources import Source, check_file_type, in_folder
 from disticl.errors import DisticlError, unknown
 from disticl.icl.settings.names import Partition
 from disticl.llm.prompts import Prompt
-from disticl.settings.fields import Money, Natural, Positive, null
-from disticl.settings.names import MIN_GROUP
+from disticl.settings.fields import Epsilon, Model, Money, Natural, Positive, PrivacyDelta, null
+from disticl.settings.names import MIN_GROUP, PRIVACY_DELTA
+from disticl.settings.validation import validate
 
 
 def _budget(value: object) -> object:
     if not re.fullmatch(r"[1-9]\d{0,5}|(\d{1,3}(\.\d+)?)?k", str(value)):
         raise ValueError("expected a whole number from 1, or a multiple of k such as 1.25k")
     return value
+
+
+class Wording(Model):
+    """A candidate for `prompt: auto`. What it leaves out is the task's own."""
+
+    instruction: str | None = None
+    template: str | None = None
+    separator: str | None = None
+    labels: tuple[str, ...] | None = None
+
+
+# For a task that lists none. Named fields and blank lines show where an example begins.
+GENERAL_WORDINGS = (
+    Wording(separator="\n\n"),
+    Wording(instruction="", template="Text: {text}\nLabel: {label}", separator="\n\n"),
+    Wording(instruction="", template="Text: {text}\nCategory: {label}", separator="\n\n"),
+)
 
 
 class Task(Prompt):
@@ -42,6 +60,9 @@ class Task(Prompt):
     encoding: str | dict[str, str] | None = None
     header: bool | dict[str, bool] = True
 
+    prompt: Literal["fixed", "auto"] = "fixed"
+    wordings: tuple[Wording, ...] = ()
+
     target_column: str | None = None
     max_tokens: Positive = 48
     max_per_word: Positive | None = None
@@ -56,6 +77,8 @@ class Task(Prompt):
     prices: tuple[Money, ...] = ()
     spending_cap: Money | None = None
     min_group: Positive = MIN_GROUP
+    epsilon: Epsilon | None = None
+    privacy_delta: PrivacyDelta = PRIVACY_DELTA
 
     proxy_size: Positive = 100
     proxy_class: Natural | None = None
@@ -65,8 +88,17 @@ class Task(Prompt):
     quant_ratio: float = Field(default=0.5, gt=0, le=1)
 
     @property
-    def prompt(self) -> Prompt:
-        return Prompt(instruction=self.instruction, template=self.template, labels=self.labels)
+    def wording(self) -> Prompt:
+        return Prompt(**self.model_dump(include=set(Prompt.model_fields)))
+
+    @property
+    def candidates(self) -> list[Prompt]:
+        """For `prompt: auto`, the task's own wording first."""
+        own = self.wording.model_dump()
+        changes = (
+            other.model_dump(exclude_none=True) for other in self.wordings or GENERAL_WORDINGS
+        )
+        return list(dict.fromkeys([self.wording, *(Prompt(**own | other) for other in changes)]))
 
     @property
     def dialects(self) -> dict[str, Any]:
@@ -102,7 +134,9 @@ class Task(Prompt):
             return values | {"file_labels": list(labels), "labels": list(labels.values())}
         return values
 
-    @field_validator("max_test", "max_per_word", "spending_cap", "proxy_class", mode="before")
+    @field_validator(
+        "max_test", "max_per_word", "spending_cap", "proxy_class", "epsilon", mode="before"
+    )
     @classmethod
     def _null(cls, value: object) -> object:
         return null(value)
@@ -123,6 +157,19 @@ class Task(Prompt):
                 raise ValueError(f"{key}: {unknown('file', name, filter(None, files))}")
         if self.file_labels and len(self.file_labels) != len(self.labels):
             raise ValueError("`labels` needs one word for each of the files' labels")
+        return self
+
+    @model_validator(mode="after")
+    def _check_wordings(self) -> Self:
+        if self.prompt == "auto" and self.target_column:
+            raise ValueError("`prompt: auto` is for classification, and `target_column` is set")
+        for number, other in enumerate(self.wordings if self.prompt == "auto" else (), 1):
+            try:
+                validate(Prompt, other.model_dump(exclude_none=True))
+            except DisticlError as error:
+                raise ValueError(f"wording {number}: {error}") from None
+            if other.labels is not None and len(other.labels) != len(self.labels):
+                raise ValueError(f"wording {number} needs one word for each of the task's `labels`")
         return self
 
     @model_validator(mode="after")

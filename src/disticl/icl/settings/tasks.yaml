@@ -7,6 +7,9 @@ sst5:
   instruction: "Sentiment of the sentence:"
   template: "{text}\nIt was {label}"
   labels: [terrible, bad, okay, good, great]
+  wordings: &five_grades
+    - &review {instruction: "", template: "Review: {text}\nSentiment: {label}", separator: "\n\n"}
+    - {instruction: "", template: "Review: {text}\nStars: {label}", separator: "\n\n", labels: [one, two, three, four, five]}
   clients: 4
   classes_per_client: 2
   k: 32
@@ -19,6 +22,7 @@ amazon: &reviews
   instruction: "Sentiment of the sentence:"
   template: "{text}\nIt was {label}"
   labels: [terrible, bad, okay, good, great]
+  wordings: *five_grades
   clients: 2
   classes_per_client: 3
   k: 8
@@ -38,6 +42,9 @@ mr:
   instruction: "Sentiment of the sentence:"
   template: "{text}\nIt was {label}"
   labels: [terrible, great]
+  wordings:
+    - {<<: *review, labels: [negative, positive]}
+    - {separator: "\n\n"}
   clients: 4
   classes_per_client: 1
   k: 32
@@ -60,6 +67,9 @@ yahoo:
     - Entertainment & Music
     - Family & Relationships
     - Politics & Government
+  wordings:
+    - {instruction: "", template: "Question: {text}\nTopic: {label}", separator: "\n\n"}
+    - {separator: "\n\n"}
   clients: 2
   classes_per_client: 5
   k: 4
@@ -73,6 +83,9 @@ agnews:
   instruction: "Topic of the text:"
   template: "{text}\nTopic: {label}"
   labels: [World, Sports, Business, Technology]
+  wordings:
+    - {instruction: "", template: "Article: {text}\nTopic: {label}", separator: "\n\n"}
+    - {separator: "\n\n"}
   clients: 2
   classes_per_client: 2
   k: 4
@@ -86,6 +99,9 @@ subj:
   instruction: "Subjectivity of the sentence:"
   template: "{text}\nIt's {label}"
   labels: [subjective, objective]
+  wordings:
+    - {instruction: "", template: "Sentence: {text}\nType: {label}", separator: "\n\n"}
+    - {instruction: "", template: "Sentence: {text}\nSource: {label}", separator: "\n\n", labels: [review, plot]}
   clients: 4
   classes_per_client: 1
   k: 32

@@ -41,6 +41,7 @@ class Batch:
         def tensor(values: Ints) -> Tensor:
             return torch.from_numpy(values).to(decoder.device)
 
+        self.lengths = [len(segment.tokens) for segment in segments]
         self.size = len(segments)
         self.tokens = tensor(np.concatenate([s.tokens for s in segments]))
         self.positions = tensor(np.concatenate([s.positions[s.shared :] for s in segments]))

@@ -19,12 +19,14 @@ from disticl.llm.local.lanes import one_ahead
 from disticl.llm.local.packed import PackedScorer
 from disticl.llm.local.precision import products_in, resolve
 from disticl.llm.local.rolling import RollingGenerator
+from disticl.llm.local.states import read_states
 from disticl.llm.local.tokens import PromptTokenizer, Request, Tokens
 from disticl.settings.names import Precision, Scoring
 
 if TYPE_CHECKING:
     from disticl.llm.local.plain import PlainScorer
 
+_FEATURE_TOKENS = 512
 _CHUNK = 1024  # prompts tokenised at a time
 
 Labels = tuple[str, ...]
@@ -123,6 +125,17 @@ class HuggingFaceLLM:
             for position, new in continuations(self._generator, contexts, max_tokens, ends):
                 text = self._tokenizer.text([token for token in new if token not in self._eos])
                 yield position, text.partition("\n")[0].strip()
+
+    def states(self, prompts: Sequence[str]) -> Iterator[tuple[int, Scores]]:
+        """Yield each prompt's position and its features. A long one loses what precedes its end."""
+        most = min(_FEATURE_TOKENS, self._context_length)
+        with products_in(self.precision):
+            for start in range(0, len(prompts), _CHUNK):
+                texts = [
+                    own if len(own) <= most else own[: most - most // 8] + own[-(most // 8) :]
+                    for own in self._tokenizer.contexts(prompts[start : start + _CHUNK])
+                ]
+                yield from ((start + n, row) for n, row in read_states(self._model, texts))
 
     def _requests(self, prompts: Sequence[str], labels: Labels) -> list[Request]:
         known = [self._tokenised.pop((prompt, labels), None) for prompt in prompts]

@@ -32,6 +32,10 @@ class PackedScorer:
         self, requests: Sequence[Request], with_context: bool
     ) -> Iterator[tuple[int, Scores, float]]:
         """Yield a request's position, its labels' log-probabilities, and if asked its context's."""
+        return ((n, row[:-1], float(row[-1])) for n, row in self.rows(requests, with_context))
+
+    def rows(self, requests: Sequence[Request], with_context: bool) -> Iterator[tuple[int, Scores]]:
+        """Yield a request's position, and what `_read` makes of its hidden states."""
         # Sorted, each prompt follows the one with which it shares the longest prefix.
         order = sorted(range(len(requests)), key=lambda i: requests[i].context)
         if not self._as_on_gpu and torch.get_num_threads() > 1:
@@ -44,7 +48,7 @@ class PackedScorer:
 
     def _lane(
         self, requests: Sequence[Request], order: list[int], with_context: bool, lanes: int = 1
-    ) -> Iterator[tuple[int, Scores, float]]:
+    ) -> Iterator[tuple[int, Scores]]:
         """The lanes share the token budget, so a batch takes as long and as much memory."""
         done = 0
         while done < len(order):
@@ -55,7 +59,7 @@ class PackedScorer:
                 for batch in one_ahead(batches) if self._as_on_gpu else batches:
                     sums, past = self._run(batch, past)
                     for row in sums:
-                        yield order[done], row[:-1], float(row[-1])
+                        yield order[done], row
                         done += 1
             except torch.OutOfMemoryError:
                 if budget <= len(requests[order[done]].context) // 2:
@@ -82,7 +86,7 @@ class PackedScorer:
 
     @torch.inference_mode()
     def _run(self, batch: Batch, past: list[Tensor | None]) -> tuple[Scores, list[Tensor | None]]:
-        """For each prompt its labels' sums and then its context's, and the new keys and values."""
+        """A row for each prompt, and the new keys and values."""
         decoder = self._decoder
         rotation = decoder.rotation(batch.positions) if decoder.rotation else None
         x = decoder.embed(batch.tokens, batch.positions)
@@ -93,13 +97,18 @@ class PackedScorer:
             if layer is decoder.layers[-1]:  # nothing reads the other tokens' outputs
                 x = x[batch.wanted]
             layer.finish(x, mixed)
+        return self._read(batch, x), present
+
+    def _read(self, batch: Batch, x: Tensor) -> Scores:
+        """For each prompt its labels' sums, and then its context's."""
+        decoder = self._decoder
         hidden = decoder.norm(x)
         values = [
             decoder.head(hidden[own.stretch]).log_softmax(-1)[own.rows, own.targets]
             for own in batch.lookups
         ]
         sums = np.bincount(batch.spans, torch.cat(values).cpu().numpy(), batch.span_count)
-        return sums.astype(np.float64).reshape(batch.size, -1), present
+        return sums.astype(np.float64).reshape(batch.size, -1)
 
 
 def _halves(requests: Sequence[Request], order: list[int], share: bool) -> list[list[int]]:

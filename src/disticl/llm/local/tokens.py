@@ -75,8 +75,12 @@ class PromptTokenizer:
 
     def context(self, prompt: str) -> Tokens:
         """The tokens to generate from. A trailing space is left to the first new token."""
-        text = self._in_chat(prompt) if self._chat else prompt
-        return self._encode([text.rstrip(" ")])[0] or (self._tokenizer.eos_token_id,)
+        return self.contexts([prompt])[0]
+
+    def contexts(self, prompts: Sequence[str]) -> list[Tokens]:
+        texts = map(self._in_chat, prompts) if self._chat else prompts
+        encoded = self._encode([text.rstrip(" ") for text in texts])
+        return [tokens or (self._tokenizer.eos_token_id,) for tokens in encoded]
 
     def text(self, tokens: Sequence[int]) -> str:
         decoded: str = self._tokenizer.decode(

@@ -3,6 +3,7 @@
 from disticl.icl.report.views import (
     accuracy,
     budgets,
+    calibration,
     clients,
     compare,
     configuration,
@@ -14,6 +15,7 @@ from disticl.icl.report.views import (
     statistics,
     sweep,
     tsne,
+    wordings,
 )
 from disticl.report.section import Renderer
 
@@ -30,6 +32,8 @@ RENDERERS = {
     "paired": Renderer(paired.table),
     "statistics": Renderer(statistics.table),
     "spending": Renderer(cost.spending),
+    "wordings": Renderer(wordings.table),
+    "calibration": Renderer(calibration.table),
     "rewording": Renderer(paraphrases.rewording),
     "pairs": Renderer(paraphrases.pairs),
     "settings": Renderer(configuration.settings),

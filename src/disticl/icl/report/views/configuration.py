@@ -62,7 +62,7 @@ def prompts(experiment: Experiment) -> Table:
     )
     notes = [
         "A prompt is the instruction, each example in the template, and then the query in the "
-        "template up to its label, each on a new line."
+        "template up to its label, each after the `separator`, which by default is a line break."
     ]
     header = ["Data set", "Instruction", "Template", "Labels"]
     return Table("Prompts", header, [list(map(Cell, row)) for row in distinct], notes, 4)

@@ -26,7 +26,7 @@ _MEASURES = {
     "rounds": ("Rounds", ".2f"),
     "spent": ("Spent per query", ".2f"),
 }
-_SYMBOLS = {"buffer": "α (buffer)", "delta": "δ"}
+_SYMBOLS = {"buffer": "α (buffer)", "delta": "δ", "epsilon": "ε"}
 
 
 def _name(key: str) -> str:

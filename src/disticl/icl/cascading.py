@@ -1,0 +1,53 @@
+"""`ridge` and `cascade` in a study: choose on the proxy set, and blend the stored answers."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disticl.arrays import Doubles
+from disticl.data.dataset import Dataset
+from disticl.icl.inference import Questions
+from disticl.icl.methods.cascade import Cascade, choose_cascade
+from disticl.icl.mixing import of_seed
+from disticl.icl.predictions import ROW, Predictions, judge
+from disticl.icl.predictor import scaled, tune_scale, votes
+from disticl.storage import read_table
+
+
+def tune_cascade(
+    odds: Doubles, trials: Questions, tried: Predictions | None, seed: int
+) -> tuple[Cascade, float | None]:
+    """From ridge's `odds` for a seed's proxy texts. Without an LLM, also the vote's scale."""
+    mine = np.flatnonzero(trials.keys["seed"] == seed)
+    items, labels = [trials.items[n] for n in mine], trials.labels[mine]
+    scale = None if tried else tune_scale(items, labels, odds.shape[1])
+    return choose_cascade(odds, _helped(trials, tried, seed, scale)[0], labels), scale
+
+
+def _helped(
+    questions: Questions, answered: Predictions | None, seed: int, scale: float | None
+) -> tuple[Doubles, Any]:
+    """The helper's probabilities for a seed's questions, and the examples that did not fit."""
+    if answered:
+        columns, odds, _ = of_seed(questions, answered, seed)
+        return odds, columns["dropped"]
+    items = [questions.items[n] for n in np.flatnonzero(questions.keys["seed"] == seed)]
+    return votes(scaled(items, scale or 1), len(questions.classes)), 0
+
+
+def blend_run(data: Dataset, retrieved: Path, answered: Predictions | None) -> Predictions:
+    columns, notes = read_table(retrieved, "retrieved")
+    questions, odds = Questions(data, retrieved), np.stack(list(columns["ridge"]))
+    dropped, choices = np.zeros(len(odds), np.int64), notes["choices"]
+    for seed, own in choices.items():
+        cascade = Cascade(**own.pop("cascade", {}))
+        asked = columns["asked"] & (columns["seed"] == int(seed))
+        if asked.any():
+            helped, dropped[asked] = _helped(questions, answered, int(seed), own["vote_scale"])
+            odds[asked] = cascade.blend(odds[asked], helped)
+        if "vote_scale" in own:
+            own |= {"threshold": min(cascade.threshold, 1), "helper_weight": cascade.weight}
+    rows = {name: columns[name] for name in ROW} | {"label": data.test_labels[columns["query"]]}
+    about = answered.notes if answered else {}
+    return Predictions(rows | {"dropped": dropped} | judge(odds), about | {"choices": choices})

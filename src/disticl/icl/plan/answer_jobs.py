@@ -1,0 +1,107 @@
+"""The jobs that answer one case's queries. Each is given only the settings that it uses."""
+
+from pathlib import Path
+from typing import Any
+
+from disticl.icl.plan.data_jobs import STAGES
+from disticl.icl.plan.method_jobs import MethodJobs
+from disticl.icl.settings.names import METHODS
+from disticl.llm.prompts import after_a_space
+from disticl.plan.jobs import Job, download
+from disticl.settings.llms import LLM
+from disticl.settings.names import NO_LLM
+
+
+class CaseGraph(MethodJobs):
+    def mixes(self, method: str, llm: LLM) -> bool:
+        """Whether a `mix` job follows. The vote alone needs one only for another scale."""
+        if method == "zero_shot" or METHODS[method].statistics:
+            return False
+        return (
+            self._options.vote_scale != 1 if llm.name == NO_LLM else self._options.mix is not False
+        )
+
+    def tunes(self, method: str, llm: LLM) -> bool:
+        """Whether that job chooses anything on the proxy set."""
+        weight = self._options.mix is True and llm.name != NO_LLM
+        return self.mixes(method, llm) and (weight or self._options.vote_scale == "auto")
+
+    def gathered(self, method: str, llm: LLM) -> Job:
+        """The job with a run's examples and bills."""
+        if not METHODS[method].statistics:
+            return self.retrieve(method)
+        seeds = sorted({self.run_seed(method, seed) for seed in self._options.seeds})
+        inputs = self._featured | {
+            "pooled": self.pooled_search,
+            "ridges": [*map(self.ridge, seeds)],
+        }
+        settings: dict[str, Any] = {"seeds": seeds}
+        if method == "cascade":
+            size = self._task.proxy_size if llm.name == NO_LLM else self._options.mix_size
+            tuning = self.retrieve("two_phase", size, whole=True, budget=self._task.k)
+            inputs |= {"clients": [*map(self.index, seeds)], "tuning": tuning}
+            inputs |= {} if llm.name == NO_LLM else {"tuning_answers": self._infer(tuning, llm)}
+            settings |= self._of_task("k", "prices", "spending_cap")
+        return self._job("apply_ridge", method, inputs, settings)
+
+    def answers(self, method: str, llm: LLM) -> list[Job]:
+        """The jobs whose outputs, together, are a run's predictions. `pools` merges them."""
+        retrieved, options = self.gathered(method, llm), self._options
+        inputs: dict[str, Any] = {"dataset": self.dataset, "retrieved": retrieved}
+        if METHODS[method].statistics:
+            helped = "tuning_answers" in retrieved.inputs
+            inputs |= {"answers": self._infer(retrieved, llm)} if helped else {}
+            return [Job(STAGES["blend"], retrieved.label, inputs, {})]
+        inputs["answers"] = shards = self._infer(retrieved, llm)
+        if not self.mixes(method, llm):
+            return shards
+        seeds = [[seed, self.run_seed(method, seed)] for seed in options.seeds]
+        settings: dict[str, Any] = {"seeds": seeds}
+        weight = 1.0 if llm.name == NO_LLM else options.mix
+        if weight is not True:
+            settings["weight"] = weight
+        if options.vote_scale != 1:
+            settings["scale"] = None if options.vote_scale == "auto" else options.vote_scale
+        if self.tunes(method, llm):
+            tuning = self.retrieve(method, options.mix_size)
+            reader = llm if weight is True else LLM(name=NO_LLM)  # a scale needs only the vote
+            inputs |= {"tuning": tuning, "tuning_answers": self._infer(tuning, reader)}
+        return [Job(STAGES["mix"], shards[0].label, inputs, settings)]
+
+    def _infer(self, retrieved: Job, llm: LLM) -> list[Job]:
+        inputs = {"dataset": self.dataset, "retrieved": retrieved}
+        if llm.name == NO_LLM:
+            return [Job(STAGES["vote"], retrieved.label, inputs, {})]
+        task, options = self._task, self._options
+        settings: dict[str, Any] = {
+            "llm": self._llm_settings(llm),
+            "prompt": task.wording.settings,
+            "order": options.order,
+        }
+        if task.target_column:
+            settings |= self._of_task("max_tokens")
+        else:
+            settings |= {"scoring": options.scoring, "calibrate": options.calibrate}
+        if task.prompt == "auto":
+            # The proxy set's own examples: one choice serves every method, and no client is asked.
+            inputs["trials"] = self.retrieve("proxy_only", options.mix_size, seeds=[0])
+            settings["wordings"] = [other.settings for other in task.candidates[1:]]
+        label = f"{retrieved.label}-{Path(llm.name).name}"
+        # Only the runs whose answers a correction changed get a new name.
+        changes = {"braces": task.escapes, "space": llm.endpoint and after_a_space(task.labels)}
+        corrected = [name for name, applies in changes.items() if applies] or None
+        if llm.endpoint:  # never sharded, so that `concurrency` bounds the requests
+            paths = self._cache | {"transport": llm.transport}
+            return [Job(STAGES["infer_endpoint"], label, inputs, settings, paths, corrected)]
+        inputs["model"], shards = download(llm.name, llm.revision), self._study.shards
+        return [
+            Job(
+                STAGES["infer"],
+                label,
+                inputs,
+                settings | {"shard": n, "shards": shards},
+                self._cache,
+                corrected,
+            )
+            for n in range(shards)
+        ]

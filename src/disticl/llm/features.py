@@ -1,0 +1,52 @@
+"""The features of `ridge`: a causal model's hidden states, and the encoder's vector."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from disticl.arrays import Floats
+from disticl.cache import Cache
+from disticl.errors import DisticlError
+from disticl.llm.prompts import Prompt, build_prompt
+from disticl.retrieval.folding import fold
+from disticl.settings.names import Precision
+
+# So a client's statistics have at most 2,560² / 2 numbers and a row for each class: about 26 MB.
+_MOST_STATE, _MOST_VECTOR = 768, 1024
+_VERSION = 1  # raise it when the features change
+
+
+class FeatureModel:
+    def __init__(
+        self,
+        name: str,
+        template: str,
+        revision: str | None = None,
+        precision: Precision = "fp32",
+        offline: bool = False,
+    ) -> None:
+        from disticl.llm.local.huggingface import HuggingFaceLLM  # imports torch
+
+        self._llm = HuggingFaceLLM(name, revision, precision, offline=offline)
+        self._wording, self._lock = Prompt(template=template), threading.Lock()
+        self.name, self.revision, self.identity = name, self._llm.revision, self._llm.identity
+
+    def states(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
+        cache = Cache(cache_dir and cache_dir / "states", [self.identity, _VERSION])
+        prompts = [build_prompt(self._wording, [], text) for text in texts]
+        with self._lock:
+            rows = cache.rows(prompts, self._stream, "reading", "texts")
+        return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
+
+    def _stream(self, prompts: list[str]) -> Iterator[tuple[int, Floats]]:
+        for position, row in self._llm.states(prompts):
+            if not np.isfinite(row).all():
+                raise DisticlError(f"{self.identity} has states that are not numbers; use fp32")
+            yield position, fold(row.astype(np.float32).reshape(2, -1), _MOST_STATE).ravel()
+
+
+def joined(vectors: Floats, states: Floats | None) -> Floats:
+    narrow = fold(vectors, _MOST_VECTOR)
+    return narrow if states is None else np.hstack([states, narrow])

@@ -1,0 +1,39 @@
+# Past pooling: a ridge model from summed statistics, with and without privacy, and better prompts.
+study: ridge
+datasets: [sst5, amazon, yelp, mr, agnews, subj]
+methods: [two_phase, ridge, cascade]
+llms: [none]
+feature_model: HuggingFaceTB/SmolLM2-135M
+precision: int8
+vote_scale: auto
+mix_size: 250
+seeds: [0]
+max_queries: 500
+max_words: 50
+tasks:
+  amazon: {k: 16, proxy_size: 500, max_test: 2000}
+  yelp: {k: 16, proxy_size: 500}
+  agnews: {k: 16, proxy_size: 500}
+experiments: [main, privacy, carry_over]
+designs:
+  main:
+    title: Ridge and the cascade beside the pooled vote
+    about: Two-phase finds the pooled top k, and its vote's scale is chosen on the proxy set.
+    against: {method: two_phase}
+    show: [accuracy, paired, frontier, calibration]
+
+  privacy:
+    title: Accuracy against ε
+    about: Ridge, differentially private for each row. Each client adds the whole noise.
+    methods: [ridge]
+    sweep: {epsilon: [0.5, 1, 3, 8]}
+    measures: [accuracy]
+    show: [sweep, accuracy, calibration]
+
+  carry_over:
+    title: Data that the methods were not developed on
+    about: Many classes with few rows each, so the sums may describe a class of any size.
+    datasets: [banking77, symptom2disease]
+    min_group: 1
+    against: {method: two_phase}
+    show: [accuracy, paired, frontier, calibration]

@@ -1,0 +1,128 @@
+"""Ridge, the cascade, chosen wordings and the vote's scale in studies, with tiny models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from disticl.data.dataset import Dataset
+from disticl.errors import DisticlError
+from disticl.icl.inference import Questions
+from disticl.icl.predictor import Predictor, scaled, votes
+from disticl.llm.local.huggingface import HuggingFaceLLM
+from disticl.llm.prompts import Prompt
+
+TASK = {"k": 4, "proxy_size": 40, "clients": 4, "classes_per_client": 1}
+
+
+@pytest.fixture(scope="module")
+def llm(unpack_release, tmp_path_factory):
+    return str(unpack_release(tmp_path_factory.mktemp("release")) / "llm")
+
+
+@pytest.fixture(scope="module")
+def results(run_study, llm):
+    both = {"methods": ["two_phase", "ridge", "cascade"], "show": ["frontier", "calibration"]}
+    designs = {
+        "main": both | {"llms": ["none", llm]},
+        "states": both | {"feature_model": llm},
+        "weak": both | {"llms": ["none", llm], "min_group": 100},
+        "private": {"methods": ["ridge"], "sweep": {"epsilon": [0.1, 50]}, "show": ["sweep"]},
+        "scales": {"methods": ["two_phase"], "sweep": {"vote_scale": [1, 0.05, "auto"]}},
+        "worded": {"methods": ["zero_shot", "two_phase"], "llms": [llm], "prompt": "auto"},
+    }
+    study = {"study": "sums", "datasets": ["agnews"], "llms": ["none"], "seeds": [0, 1]}
+    study |= {"shards": 2, "mix_size": 10, "tasks": {"agnews": TASK}, "max_queries": 40}
+    return run_study(study | {"experiments": list(designs), "designs": designs})
+
+
+def rows_of(results, experiment, **keys):
+    rows = results.predictions
+    for key, value in (keys | {"experiment": experiment, "seed": 0}).items():
+        rows = rows[rows[key] == value]
+    return rows.sort_values("query")
+
+
+def test_ridge_sends_only_its_sums_and_needs_no_llm(results):
+    runs = results.of("main", method="ridge")
+    assert runs[["examples_sent", "rounds", "bytes_sent", "setup_examples"]].eq(0).all(axis=None)
+    assert set(runs["setup_bytes"]) == {4 * 8 * (4 + 4 * 384 + 384 * 385 // 2)}
+    assert runs["accuracy"].nunique() == 1
+    assert runs["accuracy"].min() > 0.75
+    assert results.of("states", method="ridge")["setup_bytes"].min() > runs["setup_bytes"].max()
+    assert len(results.jobs("features")) == 2  # shards
+
+
+def test_where_ridge_knows_nothing_the_cascade_is_the_tuned_vote(results):
+    runs = results.of("weak", llm="none").set_index("method")
+    assert set(runs.loc["ridge", "withheld"]) == {280}
+    assert set(runs.loc["cascade", "examples_sent"]) == {4}
+    assert set(runs.loc["cascade", "setup_examples"]) == {40 * 4}
+    assert runs.loc["cascade", "accuracy"].min() > 0.7 > runs.loc["ridge", "accuracy"].max()
+
+
+def test_a_sure_query_keeps_ridges_answer_and_costs_nothing(results, llm):
+    for model in ("none", llm):
+        ridge, cascade = (
+            rows_of(results, "main", llm=model, method=m) for m in ("ridge", "cascade")
+        )
+        threshold = results.of("main", llm=model, method="cascade", seed=0)["threshold"].item()
+        before, after = (np.stack(own["probabilities"]) for own in (ridge, cascade))
+        sure = before.max(axis=1) >= threshold
+        np.testing.assert_array_equal(cascade["received"], np.where(sure, 0, 4))
+        np.testing.assert_array_equal(after[sure], before[sure])
+
+
+def test_noise_follows_epsilon_and_the_seed(results):
+    low, high = (results.of("private", setting=f"epsilon={e}")["accuracy"] for e in (0.1, 50))
+    assert low.mean() < 0.55 < 0.7 < high.mean()
+    assert len([job for job in results.jobs("train_ridge") if "epsilon" in job.settings]) == 4
+    assert "seeded and so protects nothing" in (results.folder / "report.html").read_text()
+
+
+def questions(results, experiment):
+    run = next(
+        own for own in results.plan.sections[experiment].runs if own["method"] == "two_phase"
+    )
+    data = Dataset.load(results.store / results.jobs("load")[0].path)
+    asked = Questions(data, results.store / run["retrieved"])
+    return [asked.items[n] for n in asked.keys["query"].argsort()]
+
+
+@pytest.mark.parametrize("setting", ["vote_scale=0.05", "vote_scale=auto"])
+def test_the_vote_has_the_scale_that_is_reported(results, setting):
+    run = results.of("scales", setting=setting, seed=0).squeeze()
+    expected = votes(scaled(questions(results, "scales"), run["vote_scale"]), 4)
+    found = np.stack(rows_of(results, "scales", setting=setting)["probabilities"])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert run["setup_examples"] == 10 * 4 * setting.endswith("auto")
+
+
+def test_the_best_wording_on_the_proxy_set_is_reported_and_used(results, llm):
+    table = pd.read_csv(results.folder / "tables/worded_wordings.csv", keep_default_na=False)
+    chosen = table[table["Chosen"] == "yes"].squeeze()
+    assert (len(table), chosen["Accuracy (%)"]) == (3, table["Accuracy (%)"].max())
+    runs = results.of("worded")
+    assert (set(runs["wording"]), set(runs["setup_prompts"])) == ({chosen["Wording"]}, {30})
+    texts = {
+        k: chosen[k.title()].replace(r"\n", "\n") for k in ("instruction", "template", "separator")
+    }
+    predictor = Predictor(HuggingFaceLLM(llm), Prompt(labels=chosen["Labels"].split(", "), **texts))
+    found = np.stack(rows_of(results, "worded", method="two_phase")["probabilities"])
+    expected = predictor.predict(questions(results, "worded")).probabilities
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "message"),
+    [
+        ({"epsilon": 3}, "cascade", "cascade fetches examples"),
+        ({"epsilon": 3}, "proxy_pool", "proxy_pool fetches examples"),
+        ({"epsilon": 0}, "ridge", "epsilon: "),
+        ({"epsilon": 3, "proxy_size": 5}, "ridge", "`proxy_size` of 20"),
+        ({"prompt": "auto", "wordings": [{"labels": ["a", "b"]}]}, "uniform", "one word for each"),
+        ({"prompt": "auto", "wordings": [{"template": "{text}"}]}, "uniform", "wording 1: "),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(make_plan, task, method, message):
+    with pytest.raises(DisticlError, match=message):
+        make_plan(methods=[method], tasks={"helpdesk": task})

@@ -1,0 +1,146 @@
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pytest
+from dp_accounting import GaussianDpEvent, pld, rdp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge as Peer
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import StandardScaler
+
+from disticl.clients.local import LocalClient
+from disticl.clients.network import Network
+from disticl.clients.privacy import (
+    COUNT_SHARE,
+    Privacy,
+    Whitening,
+    bounded_sums,
+    noise_scale,
+    private_statistics,
+)
+from disticl.clients.statistics import plain_statistics
+from disticl.icl.methods.cascade import choose_cascade
+from disticl.icl.methods.ridge import Ridge, fit_private, fit_ridge
+from disticl.retrieval.folding import fold
+
+quick = settings(derandomize=True, deadline=None, max_examples=40)
+
+
+def world(rows, width, shares, seed=0, apart=1.0):
+    """Normal classes, on axes of very different scales and far from the origin."""
+    fixed, rng = np.random.default_rng(width), np.random.default_rng(seed)
+    centres = apart * fixed.standard_normal((len(shares), width)) / np.sqrt(width)
+    labels = rng.choice(len(shares), rows, p=shares)
+    features = (centres[labels] + rng.standard_normal((rows, width)) + 5) * fixed.lognormal(
+        size=width
+    )
+    return features.astype(np.float32), labels
+
+
+def gap(odds, labels):
+    return abs(odds.max(axis=1).mean() - (odds.argmax(axis=1) == labels).mean())
+
+
+@quick
+@given(
+    st.integers(0, 999), st.integers(6, 80), st.integers(1, 30), st.integers(1, 7), st.booleans()
+)
+def test_any_partition_gives_scikit_learns_pooled_model(seed, rows, width, clients, by_class):
+    x, y = world(rows, width, [0.5, 0.3, 0.2], seed)
+    x = np.hstack([x, np.full((rows, 1), 0.1, np.float32)])  # a constant feature
+    owners = y % clients if by_class else np.random.default_rng(seed).integers(clients, size=rows)
+    held = [np.flatnonzero(owners == n) for n in range(clients + 1)]  # the last is empty
+    network = Network([LocalClient(None, ids, y[ids], None, 1, x[ids]) for ids in held])
+    model, known = fit_ridge(network.statistics(3)), np.unique(y)
+    scaler = StandardScaler().fit(x.astype(float))
+    peer = Peer(model.facts["penalty"]).fit(scaler.transform(x.astype(float)), np.eye(3)[y])
+    queries = x + np.float32(0.3)
+    queries[:, -1] = x[:, -1]
+    expected = peer.predict(scaler.transform(queries.astype(float)))[:, known]
+    np.testing.assert_allclose(model.scores(queries)[:, known], expected, atol=1e-6)
+    assert model.probabilities(queries)[:, known].sum(axis=1) == pytest.approx(1)
+    numbers = 3 + 3 * (width + 1) + (width + 1) * (width + 2) // 2
+    assert vars(network.ledger) == {"examples": 0, "distances": 0, "rounds": 0} | {
+        "bytes": 8 * numbers * len(held)
+    }
+
+
+def test_the_penalty_is_near_that_of_leaving_one_out():
+    x, y = world(400, 150, [0.5, 0.5], apart=1.5)
+    peer = RidgeCV(np.logspace(-1, 5, 61)).fit(StandardScaler().fit_transform(x), np.eye(2)[y])
+    assert 0.5 < fit_ridge(plain_statistics(x, y, 2, 1)).facts["penalty"] / peer.alpha_ < 2
+
+
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.85, 0.1, 0.05], [0.125] * 8])
+@pytest.mark.parametrize("apart", [0, 1.5, 3])
+def test_probabilities_are_calibrated_with_few_rows_and_unequal_classes(shares, apart, tmp_path):
+    (x, y), (queries, truth) = world(600, 200, shares, 0, apart), world(4000, 200, shares, 1, apart)
+    fit_ridge(plain_statistics(x, y, len(shares), 1)).save(tmp_path / "model")
+    assert gap(Ridge.load(tmp_path / "model").probabilities(queries), truth) < 0.06
+
+
+def test_a_small_class_and_copies_leave_no_trace():
+    x, y = world(60, 4, [1.0])
+    secret = np.vstack([world(19, 4, [1.0], 1)[0], np.ones((40, 4), np.float32)])
+    with_them = plain_statistics(np.vstack([x, secret]), np.repeat([0, 1, 2], [60, 19, 40]), 3, 20)
+    for name, values in vars(plain_statistics(x, y, 3, 20)).items():
+        np.testing.assert_array_equal(getattr(with_them, name), values)
+
+
+def test_folding_bounds_the_width_and_keeps_distances():
+    x = np.random.default_rng(0).standard_normal((20, 4100)).astype(np.float32)
+    folded = fold(x, 768)
+    assert folded.shape == (20, 768)
+    np.testing.assert_allclose(np.linalg.norm(folded, axis=1), np.linalg.norm(x, axis=1), rtol=0.1)
+
+
+@quick
+@given(st.integers(0, 999), st.integers(0, 30), st.sampled_from([0, 1e-20, 1, 1e6, 1e30]))
+def test_one_row_moves_the_private_sums_by_at_most_one(seed, rows, size):
+    whitening = Whitening(world(25, 12, [1.0], 1000)[0])
+    x, y = world(rows + 1, 12, [0.4, 0.3, 0.3], seed)
+    x[-1] *= np.float32(size)
+    moved = bounded_sums(x, y, 3, whitening) - bounded_sums(x[:-1], y[:-1], 3, whitening)
+    assert 0.999 < np.linalg.norm(moved) <= 1
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(0.5, 1e-5), (3, 1e-5), (8, 1e-7)])
+def test_an_independent_accountant_agrees_with_the_noise(epsilon, delta):
+    event = GaussianDpEvent(noise_scale(epsilon, delta))
+    exact = pld.PLDAccountant(value_discretization_interval=1e-3).compose(event).get_epsilon(delta)
+    assert 0.85 * epsilon < exact <= epsilon
+    assert rdp.RdpAccountant().compose(event).get_epsilon(delta) == pytest.approx(epsilon, rel=0.01)
+
+
+@pytest.mark.parametrize("rng", [None, np.random.default_rng(0)])
+def test_a_site_and_a_study_add_noise_of_that_scale_to_every_class(rng):
+    public, _ = world(25, 100, [1.0])
+    privacy = Privacy(3, 1e-5, Whitening(public), rng)
+    sent = private_statistics(public[:0], np.zeros(0, int), 40, privacy)
+    noise = np.append(sent.sums * np.sqrt(1 - COUNT_SHARE**2), sent.counts * COUNT_SHARE)
+    assert (noise.all(), sent.products) == (True, None)
+    assert noise.std() == pytest.approx(noise_scale(3, 1e-5), rel=0.08)  # seven deviations
+
+
+@pytest.mark.parametrize("shares", [[0.25] * 4, [0.7, 0.2, 0.1]])
+def test_a_private_model_learns_unequal_classes_that_lie_with_one_client_each(shares):
+    (x, y), (queries, truth) = world(4000, 60, shares, 0, 2), world(3000, 60, shares, 1, 2)
+    privacy = Privacy(3, 1e-5, Whitening(world(300, 60, shares, 2, 2)[0]), np.random.default_rng(0))
+    sent = (private_statistics(x[y == n], y[y == n], len(shares), privacy) for n in set(y))
+    odds = fit_private(reduce(add, sent), privacy.whitening).probabilities(queries)
+    plain = fit_ridge(plain_statistics(x, y, len(shares), 1)).probabilities(queries)
+    assert (odds.argmax(1) == truth).mean() > (plain.argmax(1) == truth).mean() - 0.03
+    assert gap(odds, truth) < 0.05
+
+
+def test_the_cascade_asks_only_where_its_helper_helps():
+    labels, rng = np.arange(200) % 2, np.random.default_rng(0)
+    right = np.eye(2)[labels]
+    odds = np.where(np.arange(200)[:, None] < 40, 0.55 - 0.1 * right, 0.05 + 0.9 * right)
+    odds = (odds + 1e-3 * rng.random((200, 1))) / (1 + 2e-3 * 0.5)
+    helpful = choose_cascade(odds, right, labels)
+    assert (helpful.unsure(odds).tolist(), helpful.weight) == ([True] * 40 + [False] * 160, 1)
+    assert not choose_cascade(odds, 1 - right, labels).unsure(odds).any()
+    np.testing.assert_array_equal(helpful.blend(odds, 0 * right), odds)  # no label was named

@@ -1,0 +1,110 @@
+rule features:
+    """Compute a causal model's hidden states for a data set, once for all its partitions."""
+    input:
+        dataset=upstream(*DATASET),
+        model=upstream("download_model"),
+    output:
+        out=stored("features"),
+    log:
+        log_path("features"),
+    benchmark:
+        benchmark_path("features")
+    conda:
+        ENVIRONMENT
+    threads: llm_threads
+    resources:
+        mem_mb=features_memory,
+        runtime=embed_minutes,
+        models=1,
+    params:
+        llm=setting("llm"),
+        template=setting("template"),
+        largest_proxy=setting("largest_proxy"),
+        max_queries=setting("max_queries"),
+        shard=setting("shard"),
+        shards=setting("shards"),
+        cache_dir=setting("cache_dir"),
+    script:
+        "../scripts/features.py"
+
+
+rule train_ridge:
+    """Sum the clients' statistics, with or without noise, and solve for the ridge model."""
+    input:
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        states=upstream("features", optional=True),
+        clients=upstream("index"),
+    output:
+        out=stored("train_ridge"),
+    log:
+        log_path("train_ridge"),
+    benchmark:
+        benchmark_path("train_ridge")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=ridge_memory,
+        runtime=ridge_minutes,
+    params:
+        min_group=setting("min_group", optional=True),
+        epsilon=setting("epsilon", optional=True),
+        privacy_delta=setting("privacy_delta", optional=True),
+        proxy_size=setting("proxy_size", optional=True),
+        proxy_class=setting("proxy_class", optional=True),
+        seed=setting("seed", optional=True),
+    script:
+        "../scripts/train_ridge.py"
+
+
+rule apply_ridge:
+    """Put the queries to the ridge model. For cascade, fetch examples where it is unsure."""
+    input:
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed"),
+        states=upstream("features", optional=True),
+        pooled=upstream("pooled_search"),
+        ridges=upstream("train_ridge"),
+        clients=upstream("index", optional=True),
+        tuning=upstream("retrieve", optional=True),
+        tuning_answers=upstream("infer", "infer_endpoint", optional=True),
+    output:
+        out=stored("apply_ridge"),
+    log:
+        log_path("apply_ridge"),
+    benchmark:
+        benchmark_path("apply_ridge")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=ridge_memory,
+        runtime=ridge_minutes,
+    params:
+        seeds=setting("seeds"),
+        k=setting("k", optional=True),
+        prices=setting("prices", optional=True),
+        spending_cap=setting("spending_cap", optional=True),
+        tuning_runs=setting("tuning_runs", optional=True),
+    script:
+        "../scripts/apply_ridge.py"
+
+
+rule blend:
+    """Answer with the ridge model, mixed where it was unsure with the vote or an LLM."""
+    input:
+        dataset=upstream(*DATASET),
+        retrieved=upstream("apply_ridge"),
+        answers=upstream("infer", "infer_endpoint", optional=True),
+    output:
+        out=stored("blend"),
+    log:
+        log_path("blend"),
+    benchmark:
+        benchmark_path("blend")
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        runs=setting("runs", optional=True),
+    script:
+        "../scripts/blend.py"

@@ -1,0 +1,69 @@
+"""Put the queries to the ridge model. For `cascade`, fetch examples for those that it doubts."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _job import run
+
+from disticl.clients.local import load_clients
+from disticl.clients.network import Ledger, Network
+from disticl.clients.tariff import Tariff
+from disticl.data.dataset import Dataset, read_vectors
+from disticl.icl.cascading import tune_cascade
+from disticl.icl.features import Features
+from disticl.icl.inference import Questions
+from disticl.icl.methods.base import Context
+from disticl.icl.methods.cascade import Cascade
+from disticl.icl.methods.gathering import Gathering
+from disticl.icl.methods.ridge import Ridge
+from disticl.icl.predictions import read_shards
+from disticl.storage import read_arrays, write_table
+
+
+def main(
+    out: Path,
+    dataset: Path,
+    vectors: Path,
+    pooled: Path,
+    ridges: Sequence[Path],
+    seeds: Sequence[int],
+    states: Sequence[Path] = (),
+    clients: Sequence[Path] = (),
+    k: int = 0,
+    prices: Sequence[float] = (),
+    spending_cap: float | None = None,
+    tuning: Path | None = None,
+    tuning_answers: Sequence[Path] = (),
+    tuning_runs: Sequence[str] = (),
+) -> None:
+    """`tuning` holds examples for proxy texts, and `tuning_answers` an LLM's answers to those."""
+    data, features = Dataset.load(dataset), Features(vectors, states)
+    yardstick, _ = read_arrays(pooled, "pooled")
+    rows, top = yardstick["queries"], yardstick["top"]
+    queries, gathering = read_vectors(vectors, "test")[rows], Gathering("two_phase")
+    trials = Questions(data, tuning) if tuning else None
+    tried = read_shards(tuning_answers, tuning_runs) if tuning_answers else None
+    choices: dict[int, dict[str, Any]] = {}
+    for n, seed in enumerate(seeds):
+        model, cascade = Ridge.load(ridges[n]), Cascade()
+        setup, choices[seed] = Ledger(**model.facts["setup"]), {"withheld": model.facts["withheld"]}
+        if trials:
+            proxy = data.n_train + trials.keys["query"][trials.keys["seed"] == seed]
+            cascade, scale = tune_cascade(model.probabilities(features[proxy]), trials, tried, seed)
+            setup += next(Ledger(**own["queries"]) for own in trials.bills if own["seed"] == seed)
+            choices[seed] |= {"cascade": asdict(cascade), "vote_scale": scale}
+        odds = model.probabilities(features[data.n_train + rows])
+        everyone, asked = load_clients(clients[n]) if clients else [], cascade.unsure(odds)
+        network = Network(everyone, Tariff.of(len(everyone), prices, spending_cap))
+        context = Context(network, k, np.random.default_rng(seed))
+        gathering.add(context, everyone, seed, rows, queries, top, setup, asked)
+        gathering.columns["asked"] += [*asked[asked], *asked[~asked]]
+        gathering.columns["ridge"] += [*odds[asked], *odds[~asked]]
+    write_table(out, "retrieved", gathering.columns, bills=gathering.bills, choices=choices)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,40 @@
+"""Compute a causal model's hidden states for the training rows, the queries and the proxy pool."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _job import run
+
+from disticl.data.dataset import Dataset
+from disticl.data.hub import pinned_revision
+from disticl.data.splits import pool_rows, query_rows
+from disticl.llm.features import FeatureModel
+from disticl.progress import portion
+from disticl.storage import write_arrays
+
+
+def main(
+    out: Path,
+    dataset: Path,
+    model: Path,
+    llm: dict[str, Any],
+    template: str,
+    largest_proxy: int,
+    max_queries: int | None,
+    shard: int,
+    shards: int,
+    cache_dir: str,
+) -> None:
+    data = Dataset.load(dataset)
+    strata, first = data.test_strata, data.n_train
+    tested = [query_rows(strata, largest_proxy, max_queries), pool_rows(strata, largest_proxy)]
+    ids = np.concatenate([np.arange(first), *(first + rows for rows in tested)])[shard::shards]
+    reader = FeatureModel(llm["name"], template, pinned_revision(model), llm["precision"], True)
+    with portion():
+        states = reader.states(data.texts[ids].tolist(), Path(cache_dir))
+    write_arrays(out, "states", {"ids": ids, "states": states}, model=reader.identity)
+
+
+if __name__ == "__main__":
+    run(main)
