@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.scorer.cases import CASES, Workload, draw
 from benchmarks.scorer.machine import cpu_name
-from benchmarks.scorer.workers.memory import peak_mib
+from benchmarks.scorer.workers.memory import peak_mib, reset_peak
 from disticl.llm.base import Scores
 from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.llm.local.linear import is_native
@@ -24,13 +24,16 @@ SETS = ("subj", "sst5", "agnews")  # int8 was developed on none of these
 
 def _measure(
     model: str, precision: Precision, loads: list[Workload]
-) -> tuple[list[Scores], float, float]:
-    """The scores, the seconds that they took, and the most memory that the process ever held."""
+) -> tuple[list[Scores], float, str]:
+    """The scores, the seconds that they took, and the peak GiB while loading and while scoring."""
     llm = HuggingFaceLLM(model, precision=precision)
     llm.score(["Warm"], [" up"])
+    loading = peak_mib(os.getpid())
+    reset_peak(os.getpid())
     start = time.perf_counter()
     scores = [llm.score(load.prompts, load.labels) for load in loads]
-    return scores, time.perf_counter() - start, peak_mib(os.getpid())
+    seconds = time.perf_counter() - start
+    return scores, seconds, f"{loading / 1024:.1f} | {peak_mib(os.getpid()) / 1024:.1f}"
 
 
 def main() -> None:
@@ -48,8 +51,10 @@ def main() -> None:
     loads = [draw(case, options.data_dir, 0, lambda _: True) for case in cases]
 
     print(f"{options.model}; {cpu_name()}; {torch.get_num_threads()} threads; k = {options.k}\n")
-    print("| Precision | Seconds | Speed-up | Answers unchanged | Mean change | Peak GiB |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    print(
+        "| Precision | Seconds | Speed-up | Unchanged | Mean change | GiB loading | GiB scoring |"
+    )
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     measured = []
     precisions: list[Precision] = ["fp32", *options.precisions]
     for precision in precisions:
@@ -61,7 +66,7 @@ def main() -> None:
         moved = np.concatenate([abs(a - b).ravel() for a, b in pairs]).mean()
         print(
             f"| {precision} | {seconds:.0f} | {slowest / seconds:.2f} "
-            f"| {same.sum()} of {len(same)} | {moved:.3f} | {memory / 1024:.1f} |",
+            f"| {same.sum()} of {len(same)} | {moved:.3f} | {memory} |",
             flush=True,
         )
 

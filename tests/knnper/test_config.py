@@ -9,7 +9,8 @@ from disticl.knnper.settings.names import METHODS
 
 @pytest.mark.parametrize("name", ["knnper", "knnper_paper"])
 def test_every_method_of_a_bundled_study_has_as_many_candidates(make_plan, root, name):
-    plan = make_plan(**yaml.safe_load((root / f"studies/{name}.yaml").read_text()))
+    study = yaml.safe_load((root / f"studies/{name}.yaml").read_text())
+    plan = make_plan(**study | {"experiments": sorted({*study["experiments"]} - {"tuned"})})
     tuned = [job.settings.get("candidates") for job in plan.jobs.values()]
     assert {len(candidates) for candidates in tuned if candidates} == {3}
 

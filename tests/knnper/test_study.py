@@ -60,7 +60,7 @@ def test_the_table_has_every_method_and_data_set_beside_the_posters(results, met
     assert table["Ditto"]["CIFAR-10", "measured"] == "{:.1f} / {:.1f}".format(*own)
     assert table["kNN-Per"]["CIFAR-10", "poster"] == "83.0 / 71.4"
     assert "poster" not in (results / "tables/new_clients_accuracy.csv").read_text()
-    assert (results / "report.html").read_text().count("data:image/png") == 6
+    assert (results / "report.html").read_text().count("data:image/png") == 7
 
 
 def test_weight_0_is_fedavg(metrics):

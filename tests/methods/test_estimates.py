@@ -37,7 +37,7 @@ def test_budgets_sum_to_exactly_the_total_in_one_round(world, method, total):
     assert (context.network.ledger.rounds, context.network.ledger.distances) == (30, 0)
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"learned", "zero_shot"}))
+@pytest.mark.parametrize("method", sorted(set(GATHER) - {"learned", "zero_shot"}))
 def test_no_method_exceeds_the_spending_cap(world, method):
     rng = np.random.default_rng(world.k)
     prices, cap = rng.choice([0, 0.1, 1, 2.5], world.clients), float(rng.uniform(0, 6))

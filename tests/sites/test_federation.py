@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from disticl import DisticlError, Federation
 from disticl.cli import app
 from disticl.data.files import read_examples
+from disticl.icl.methods.registry import GATHER
 from disticl.icl.settings.names import METHODS
 
 LLM = "HuggingFaceTB/SmolLM2-135M"
@@ -42,7 +43,7 @@ def joint(urls, queries, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "proxy_pool"])
+@pytest.mark.parametrize("method", [name for name in GATHER if name != "proxy_pool"])
 def test_four_processes_equal_the_in_process_run(
     connect, urls, files, queries, allocator, joint, method
 ):

@@ -164,7 +164,7 @@ def test_a_model_that_fails_leaves_the_others_their_tables(finished, fickle):
     assert "HTTP 403" in done.stdout
     assert done.stdout.splitlines()[-1].startswith(f"Error: served ({url}) failed. The tables")
     table = finished.path / "results/partly/tables/main_accuracy.csv"
-    assert (pd.read_csv(table)["Help desk"] == "not run").tolist() == [True] * 2 + [False] * 4
+    assert (pd.read_csv(table)["Help desk"] == "not run").tolist() == [False] * 4 + [True] * 2
     assert "Not run with served" in (finished.path / "results/partly/report.html").read_text()
     fickle.answers = 1000
     assert finished.run(study, "tables", "--config", "study=partly").returncode == 0

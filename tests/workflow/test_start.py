@@ -13,7 +13,7 @@ def test_the_papers_study_builds_its_dag_without_a_download(new_workflow, root):
     study = yaml.safe_load((root / "studies/paper.yaml").read_text())
     jobs = workflow.pending(study, env=OFFLINE | {"HF_HOME": str(workflow.folder / "hub")})
     assert all(jobs[experiment] == 1 for experiment in builtin_designs("disticl.icl.settings"))
-    assert (jobs["paraphrase"], jobs["project"], jobs["infer_endpoint"]) == (3, 3, 1)
+    assert (jobs["paraphrase"], jobs["project"], jobs.get("infer_endpoint")) == (3, 3, None)
     assert jobs["infer"] == 7 + 2  # Table 1's data sets, and two more local LLMs on Subj
     assert not (workflow.folder / "hub").exists()
     jobs = workflow.pending(study, "main", env=OFFLINE)

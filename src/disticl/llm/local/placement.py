@@ -50,7 +50,13 @@ def load_in_int8(name: str, folder: Path, calibration: Tokens) -> Decoder:
     """On the CPU, whatever else the machine has."""
     if torch.cuda.is_available():
         print_warning(f"{name} runs on the CPU, since int8 is not for a GPU; bf16 would use it")
-    decoder = as_decoder(load_model(name, folder, dtype=DTYPES["int8"]), Int8Linear)
+    model = load_model(name, folder, dtype=DTYPES["int8"])
+    # The checkpoint is mapped into memory as a whole, and stays there while any tensor lies in it.
+    for module in model.modules():
+        for parameter in module.parameters(recurse=False):
+            if parameter.ndim == 1 or isinstance(module, torch.nn.Embedding):
+                parameter.data = parameter.data.clone()
+    decoder = as_decoder(model, Int8Linear)
     if decoder is None:
         raise DisticlError(
             f"{name}: `precision: int8` is for unquantised Llama, Mistral, Qwen2, GPT-2 and "
