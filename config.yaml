@@ -14,6 +14,8 @@ partition_seed: 0           # per_seed: each seed partitions the data anew
 
 encoder: sentence-transformers/all-MiniLM-L6-v2
 normalize: false            # scale vectors to unit length; some encoders do so themselves
+query_prefix: ""            # for the encoder, such as "query: "; auto takes the model's own
+passage_prefix: ""          # likewise, for the clients' examples
 feature_model: null         # a causal LM whose hidden states `ridge` reads, beside the encoder's vector
 
 # A name or folder, or {name, revision, precision, chat, endpoint, skip}. `none`: the neighbours vote.

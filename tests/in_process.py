@@ -54,7 +54,12 @@ def run_plan(run_jobs):
             "scores": plan.paths("evaluate"),
         }
         shared = {"holders": plan.holders, "fingerprint": ""}
-        call(f"{prefix}aggregate", files, runs=plan.runs, resolved=plan.resolved, **shared)
+        serving = (
+            {} if prefix else {"serving": Path(plan.folder, "serving"), "served": plan.serving}
+        )
+        call(
+            f"{prefix}aggregate", files, runs=plan.runs, resolved=plan.resolved, **shared, **serving
+        )
         for section in plan.sections.values():
             pictures = [path for path in section.figures if path.endswith(".png")]
             files = {"section": section.path, "tables": section.tables, "figures": pictures}

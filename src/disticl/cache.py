@@ -107,6 +107,22 @@ class Cache:
         return found
 
 
+def keep_only(folder: Path, texts: Iterable[str]) -> None:
+    """Delete the rows of all other texts, in every context. Nothing else may be writing there."""
+    wanted = set(map(_key, texts))
+    for path in [*folder.rglob("*.safetensors"), *folder.rglob(".*.tmp")]:
+        content = path.read_bytes()
+        if path.name == _file_name(content):
+            arrays = load(content)
+            pairs = zip(map(bytes, arrays["keys"]), arrays["rows"], strict=True)
+            kept = {key: row for key, row in pairs if key in wanted}
+            if len(kept) == len(arrays["keys"]):
+                continue
+            if kept:
+                _write(path.parent, kept)
+        path.unlink()
+
+
 class _Saver:
     """Saves a row at most `seconds` after it came, even while the next batch is being computed."""
 

@@ -13,6 +13,10 @@ class DisticlError(Exception):
     """Bad input or a missing resource. The message names the cause in one line."""
 
 
+class TextError(DisticlError):
+    """One of the texts to answer is at fault, so the others could be answered without it."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
     """Word the message for a name that is not among the valid ones."""
     valid = list(choices)
@@ -39,6 +43,11 @@ def print_warning(note: str) -> None:
 def visible(text: str) -> str:
     """The text as it is, but for control characters and those that reverse its direction."""
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + visible(text)
 
 
 @contextmanager

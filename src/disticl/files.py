@@ -27,6 +27,7 @@ FORMATS = {
     "states": 1,
     "ridge": 1,
     "public": 1,
+    "serving": 1,
     "projection": 1,
     "retrieved": 1,
     "predictions": 1,
@@ -43,7 +44,7 @@ FORMATS = {
     "run": 1,
     "digests": 1,
     "cache": 1,
-    "ledger": 1,
+    "ledger": 2,  # it adds tables to version 1, which are created when such a ledger is opened
 }
 
 _SETTLED = 2e9  # ns; on a coarse clock, a second edit within this time may leave the same dates

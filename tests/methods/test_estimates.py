@@ -18,19 +18,19 @@ from tests.methods.worlds import World, rows
 
 def planned(world, method, **more):
     """A context with all that any method needs, learnt from the queries' mirror images."""
-    context = world.context(proxy=world.client(np.arange(0, len(world.vectors), 2)), **more)
+    context = world.context(held=world.client(np.arange(0, len(world.vectors), 2)), **more)
     summaries, proxy = world.context().network.summaries(), world.queries[:, ::-1].copy()
     counts, _ = oracle_budgets(world.context().network, proxy, world.k)
     trained = (
         train_joint(summaries, proxy, counts, world.k, Ledger()) if method == "joint" else None
     )
-    return replace(context, summaries=summaries, allocator=trained)
+    return replace(context, published=lambda: summaries, fitted=trained)
 
 
 @pytest.mark.parametrize("method", ["moments", "joint", "label_rule"])
 @pytest.mark.parametrize("total", [1, 7, 13])
 def test_budgets_sum_to_exactly_the_total_in_one_round(world, method, total):
-    context = planned(world, method, budget=total)
+    context = planned(world, method, total=total)
     received = GATHER[method](context, world.queries).received
     available = np.minimum(np.bincount(world.owners), world.k).sum()
     assert set(map(len, rows(received))) == {min(total, available)}
@@ -95,7 +95,7 @@ def test_joint_corrects_what_the_summaries_get_wrong(tmp_path):
     counts, _ = oracle_budgets(world.context().network, world.queries[:60], 12)
     train_joint(summaries, world.queries[:60], counts, 12, Ledger(distances=5)).save(tmp_path / "j")
     allocator, world.queries = load_allocator(tmp_path / "j"), world.queries[60:]
-    context = world.context(summaries=summaries, allocator=allocator)
+    context = world.context(summaries=summaries, fitted=allocator)
     assert recall(world, "joint", context) > recall(world, "moments", context) + 0.03
     assert allocator.setup.distances == 5
 

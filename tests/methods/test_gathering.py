@@ -7,7 +7,6 @@ import pytest
 from disticl.clients.network import Ledger
 from disticl.icl.methods.allocator import Allocator
 from disticl.icl.methods.allocator_training import train_allocator
-from disticl.icl.methods.base import fetch_nearest
 from disticl.icl.methods.oracle_budgets import oracle_budgets, quantise
 from disticl.icl.methods.registry import GATHER
 from disticl.retrieval.index import Index
@@ -35,7 +34,7 @@ def test_oracle_budgets_sum_to_k_and_fetch_the_pooled_top_k(world, distances_onl
     assert paid == ((0, moved) if distances_only else (moved, 0))
 
     context = world.context()
-    assert rows(fetch_nearest(context, world.queries, budgets).chosen) == top
+    assert rows(context.fetch(world.queries, budgets).chosen) == top
     assert context.network.ledger.examples == budgets.sum()
 
 
@@ -53,7 +52,7 @@ def test_methods_choose_the_nearest_of_their_budgets(world, method):
         "learned": [min(k, 3 * level + 1) for level in levels],
         "zero_shot": [0] * clients,
     }[method]
-    context = world.context(allocator=constant, buffer=1)
+    context = world.context(fitted=constant, buffer=1)
     gathered = GATHER[method](context, world.queries)
     sent = [world.union(query, budgets) for query in world.queries]
     assert rows(gathered.received) == sent
@@ -111,7 +110,7 @@ def test_the_weight_goes_to_whichever_is_right():
 
 def test_proxy_only_asks_no_client(world):
     ids = np.arange(0, len(world.vectors), 2)
-    context = world.context(proxy=world.client(ids))
+    context = world.context(held=world.client(ids))
     chosen = GATHER["proxy_only"](context, world.queries).chosen
     assert rows(chosen) == [world.top(query, world.k, ids) for query in world.queries]
     assert context.network.ledger == Ledger()

@@ -22,9 +22,11 @@ class World:
         texts = np.array([f"é{i:03}" for i in ids], object)
         return LocalClient(Index.build(self.vectors[ids]), ids, ids % 3, texts)
 
-    def context(self, **more):
+    def context(self, summaries=(), **more):
         clients = [self.client(self.held(c)) for c in range(self.clients)]
-        return Context(Network(clients), self.k, np.random.default_rng(0), **more)
+        return Context(
+            Network(clients), self.k, np.random.default_rng(0), published=lambda: summaries, **more
+        )
 
     def held(self, client):
         return np.flatnonzero(self.owners == client)

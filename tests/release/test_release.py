@@ -21,6 +21,7 @@ from disticl.live import wire
 from disticl.live.app import create_app
 from disticl.live.ledger import LedgerFile
 from disticl.live.remote import RemoteSite
+from disticl.live.rows import Reading
 from disticl.live.site import Site
 from disticl.retrieval.encoder import Encoder
 from disticl.storage import format_of, read_arrays, read_table
@@ -64,7 +65,16 @@ def test_every_stored_format_opens(released):
         if "cache" not in path.parts:
             kinds.add(kind := format_of(path))
             assert (read_table if path.suffix == ".parquet" else read_arrays)(path, kind)[0]
-    later = {"answers", "pool", "run", "digests", "states", "ridge", "public"}  # than b4a809a
+    later = {
+        "answers",
+        "pool",
+        "run",
+        "digests",
+        "states",
+        "ridge",
+        "public",
+        "serving",
+    }  # than b4a809a
     assert kinds == FORMATS.keys() - later
 
 
@@ -79,14 +89,18 @@ def test_a_finished_study_repeats_nothing_even_without_its_cache(released, study
     (details,) = results.glob("*.parquet")
     before, metrics, rows = (
         stored(),
-        (results / "metrics.csv").read_text(),
+        pd.read_csv(results / "metrics.csv"),
         pd.read_parquet(details),
     )
     subprocess.run([Path(sys.executable).with_name("disticl"), "run", f"{study}.yaml"], check=True)
     assert "fingerprint" in (results / "manifest.json").read_text()  # so the tables are today's
-    assert (results / "metrics.csv").read_text() == metrics
+    today = pd.read_csv(results / "metrics.csv")
+    pd.testing.assert_frame_equal(today[metrics.columns], metrics)
+    assert [*today.columns[len(metrics.columns) :]] == ["macro_f1"] * (study == "icl")
     pd.testing.assert_frame_equal(pd.read_parquet(details), rows)
-    assert stored() == before
+    assert stored().items() >= before.items()
+    # The tables of coverage and of the sites gather examples of their own, and prompt no LLM.
+    assert all("retrieve" in str(path) for path in stored().keys() - before.keys())
 
 
 def test_todays_jobs_give_the_released_results_from_the_released_cache(
@@ -118,7 +132,7 @@ def alike(ours, theirs):
 @pytest.mark.parametrize("ledger", ["state/ledger.sqlite", "new.sqlite"])
 def test_a_site_answers_a_released_server(released, ledger):
     """With the released ledger every request is a retry, which must not be billed again."""
-    site = Site(Path("north.csv"), Encoder("encoder"), Path("state"))
+    site = Site(Reading().rows(Path("north.csv")), Encoder("encoder"), Path("state"))
     quota = wire.Bill(examples=6, distances=99)
     http = TestClient(create_app(site, ["token"], LedgerFile(Path(ledger)), quota))
     for exchange in LIVE["exchanges"]:

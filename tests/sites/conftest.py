@@ -10,6 +10,7 @@ import pytest
 
 from disticl import Federation
 from disticl.data.files import read_queries
+from disticl.live.rows import Reading
 from disticl.live.site import Site
 from disticl.retrieval.encoder import Encoder
 from disticl.settings.names import DEFAULT_ENCODER
@@ -47,7 +48,7 @@ def encoder():
 def embedded(environment, files, encoder):
     """A folder with every site's embeddings, so that a process starts without loading torch."""
     for path in files:
-        Site(path, encoder, environment / "cache/disticl")
+        Site(Reading().rows(path), encoder, environment / "cache/disticl")
     return environment / "cache/disticl"
 
 

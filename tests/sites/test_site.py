@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 
 from disticl.live.app import create_app
 from disticl.live.ledger import LedgerFile
+from disticl.live.rows import Reading
 from disticl.live.site import Limits, Site
 from disticl.live.wire import Bill, encode_vectors
 
@@ -30,7 +31,7 @@ def before_call(context, case, kwargs):
 
 @pytest.fixture
 def http(files, encoder, embedded, tmp_path):
-    site = Site(files[0], encoder, embedded, limits=Limits(3, 5, 50_000))
+    site = Site(Reading().rows(files[0]), encoder, embedded, limits=Limits(3, 5, 50_000))
     ledger = LedgerFile(tmp_path / "ledger.sqlite")
     app = create_app(site, ["good"], ledger, Bill(examples=100, distances=12))
     with TestClient(app, headers={"Authorization": "Bearer good"}) as client:
@@ -88,7 +89,7 @@ def test_a_large_request_is_refused_with_or_without_a_length(http):
 def test_a_site_of_paraphrases_holds_no_original(encoder, tmp_path):
     path = tmp_path / "site.csv"
     path.write_text("text,paraphrase,label\nAnn's parcel,A parcel,late\nBob's bill,,billing\n")
-    site = Site(path, encoder, tmp_path, share="paraphrases")
+    site = Site(Reading("paraphrase").rows(path), encoder, tmp_path, share="paraphrases")
     found = site.search("examples", encoder.embed(["A parcel"]), np.array([5]))
     assert (found.texts, found.labels) == ([["A parcel"]], [["late"]])
     assert found.distances[0][0] < 1e-3
@@ -99,7 +100,7 @@ def test_only_new_rows_are_embedded(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(encoder, "_stream", lambda texts: embedded.append(texts) or stream(texts))
     for rows in ("one,a\ntwo,b\n", "three,a\none,a\ntwo,b\n", "two,b\n"):
         path.write_text("text,label\n" + rows)
-        Site(path, encoder, tmp_path)
+        Site(Reading().rows(path), encoder, tmp_path)
     assert embedded == [["one", "two"], ["three"]]
 
 

@@ -19,6 +19,8 @@ rule embed:
     params:
         encoder=setting("encoder"),
         normalize=setting("normalize"),
+        prefixes=setting("prefixes", optional=True),
+        all_queries=setting("all_queries", optional=True),
         cache_dir=setting("cache_dir"),
     script:
         "../scripts/embed.py"

@@ -2,7 +2,7 @@ rule infer:
     """Score all methods' and seeds' prompts for one data set with one LLM."""
     input:
         datasets=upstream(*DATASET, named="datasets"),
-        retrieved=upstream("retrieve", "apply_ridge", named="retrieved"),
+        retrieved=upstream("retrieve", "retrieve_for_sites", "apply_ridge", named="retrieved"),
         trial_datasets=upstream(*DATASET, named="trial_datasets", optional=True),
         trials=upstream("retrieve", named="trials", optional=True),
         model=upstream("download_model"),
@@ -33,7 +33,7 @@ rule infer_endpoint:
     """The same for an LLM behind an endpoint, from where the network is."""
     input:
         datasets=upstream(*DATASET, named="datasets"),
-        retrieved=upstream("retrieve", "apply_ridge", named="retrieved"),
+        retrieved=upstream("retrieve", "retrieve_for_sites", "apply_ridge", named="retrieved"),
         trial_datasets=upstream(*DATASET, named="trial_datasets", optional=True),
         trials=upstream("retrieve", named="trials", optional=True),
     output:

@@ -10,9 +10,11 @@ rule aggregate:
         answers=outputs_of("infer", "infer_endpoint", "vote"),
         mixed=outputs_of("mix", "blend"),
         states=outputs_of("features"),
+        fitted=outputs_of("train_allocator", "train_joint", "train_ridge"),
         scores=outputs_of("evaluate"),
         outdated=outdated(plan.manifest),
     output:
+        **({"serving": directory(f"{plan.folder}/serving")} if PIPELINE == "icl" else {}),
         metrics=f"{plan.folder}/metrics.csv",
         details=f"{plan.folder}/{plan.details}.parquet",
         manifest=plan.manifest,
@@ -26,6 +28,7 @@ rule aggregate:
     params:
         runs=given(plan.runs),
         resolved=given(plan.resolved),
+        served=given(plan.serving if PIPELINE == "icl" else ...),
         model_logs=study.model_logs,
         holders=holders,
         fingerprint=fingerprint(plan.manifest),

@@ -55,5 +55,33 @@ rule retrieve:
         proxy_class=setting("proxy_class", optional=True),
         tuning=setting("tuning", optional=True),
         whole=setting("whole", optional=True),
+        code=setting("code", optional=True),
+        fingerprint=setting("fingerprint", optional=True),
     script:
         "../scripts/retrieve.py"
+
+
+rule retrieve_for_sites:
+    """Hold out each site's own texts, and gather their examples from it alone and from all sites."""
+    input:
+        dataset=upstream(*DATASET),
+        vectors=upstream("embed", named="vectors"),
+        queries=upstream("embed", named="queries"),
+    output:
+        out=stored("retrieve_for_sites"),
+    log:
+        log_path("retrieve_for_sites"),
+    benchmark:
+        benchmark_path("retrieve_for_sites")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
+    params:
+        k=setting("k"),
+        prices=setting("prices"),
+        spending_cap=setting("spending_cap"),
+        max_queries=setting("max_queries"),
+    script:
+        "../scripts/retrieve_for_sites.py"

@@ -1,4 +1,4 @@
-"""Write a study's metrics.csv, predictions and manifest."""
+"""Write a study's metrics.csv, predictions and manifest, and what serving it needs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from _job import run
 
 from disticl.icl.predictions import read_run_notes
 from disticl.icl.report.metrics import collect
+from disticl.icl.serving import save_serving
 from disticl.report.formats import write_metrics
 from disticl.report.manifest import write_manifest
 from disticl.runner.records import devices
@@ -23,6 +24,8 @@ def main(
     resolved: dict[str, Any],
     holders: dict[str, str],
     fingerprint: str,
+    serving: Path,
+    served: list[dict[str, Any]],
     datasets: Sequence[Path] = (),
     vectors: Sequence[Path] = (),
     answers: Sequence[Path] = (),
@@ -34,6 +37,7 @@ def main(
     table, rows = collect(runs, holders)
     write_metrics(metrics, table.drop(columns="wordings", errors="ignore"))
     write_table(details, "predictions", {name: rows[name] for name in rows.columns})
+    save_serving(serving, resolved["config"], served, table)
 
     held = [(Path(file), Path(path).stem) for path, file in holders.items()]
     alone = [(path, path.stem) for path in answers if str(path) not in holders.values()]

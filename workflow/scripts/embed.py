@@ -1,7 +1,9 @@
 """Embed a whole data set, once for all its partitions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from _job import run
 
 from disticl.data.dataset import Dataset
@@ -12,17 +14,32 @@ from disticl.storage import write_arrays
 
 
 def main(
-    out: Path, dataset: Path, model: Path, encoder: str, normalize: bool, cache_dir: str
+    out: Path,
+    dataset: Path,
+    model: Path,
+    encoder: str,
+    normalize: bool,
+    cache_dir: str,
+    prefixes: Sequence[str] = ("", ""),
+    all_queries: bool = False,
 ) -> None:
+    """The training rows are passages, unless `all_queries` is set."""
     data = Dataset.load(dataset)
-    embedder = Encoder(encoder, normalize, pinned_revision(model), offline=True)
+    embedder = Encoder(encoder, normalize, pinned_revision(model), True, prefixes)
 
     def place(row: int) -> str:
         kind, number = ("training", row) if row < data.n_train else ("test", row - data.n_train)
         return f"{kind} row {number + 1} of {dataset.stem.rpartition('-')[0]}"
 
-    with portion():
-        vectors = embedder.embed(data.texts.tolist(), Path(cache_dir), place)
+    texts, cache = data.texts.tolist(), Path(cache_dir)
+    apart = not all_queries and embedder.query_prefix != embedder.passage_prefix
+    first, parts = data.n_train * apart, []
+    if apart:
+        with portion(0, first, len(texts)):
+            parts.append(embedder.embed(texts[:first], cache, place, passages=True))
+    with portion(first, len(texts) - first, len(texts)):
+        parts.append(embedder.embed(texts[first:], cache, lambda row: place(first + row)))
+    vectors = np.vstack(parts) if apart else parts[0]
     splits = {"train": vectors[: data.n_train], "test": vectors[data.n_train :]}
     write_arrays(out, "vectors", splits, model=f"{encoder}@{embedder.revision}")
 

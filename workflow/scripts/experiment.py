@@ -32,7 +32,7 @@ def main(
     metrics["repeat"] = [own["repeat"] for own in runs]
     if skipped:
         metrics = pd.concat([metrics, pd.DataFrame(skipped)], ignore_index=True)
-    experiment = Experiment(cases, Design(**design), metrics, predictions)
+    experiment = Experiment(cases, Design(**design), metrics, predictions, runs, holders)
     renderers = {view: RENDERERS[view] for view in views}
     write_section(section, design, renderers, experiment, [*tables, *figures], fingerprint)
 

@@ -1,6 +1,7 @@
 """Run one method on all queries and seeds. The result holds ids and costs, never texts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,9 +15,12 @@ from disticl.clients.summary import Summary, load_summaries
 from disticl.clients.tariff import Tariff
 from disticl.data.dataset import Dataset, read_vectors
 from disticl.data.splits import proxy_rows, tuning_rows
+from disticl.errors import DisticlError
+from disticl.files import hash_files
 from disticl.icl.methods.base import Context
 from disticl.icl.methods.fitting import load_allocator
 from disticl.icl.methods.gathering import Gathering
+from disticl.icl.methods.method_file import MethodFile
 from disticl.retrieval.index import Index
 from disticl.storage import read_arrays, write_table
 
@@ -41,19 +45,22 @@ def main(
     spending_cap: float | None = None,
     tuning: int = 0,
     whole: bool = False,
+    code: str | None = None,
+    fingerprint: str = "",
 ) -> None:
     """The lists of files have one entry per seed, if the method needs them.
 
     With `tuning`, that many proxy texts are the queries, and only the others serve as examples.
     A method that takes no example from there may have the `whole` proxy set as its queries.
     """
+    if code and hash_files([Path(code)]) != fingerprint:
+        raise DisticlError(f"{code} changed after the run began; run again")
     data, test = Dataset.load(dataset), read_vectors(vectors, "test")
     yardstick, _ = read_arrays(pooled, "pooled")
     rows, top = yardstick["queries"], yardstick["top"]
     gathering, load = Gathering(method), lru_cache(1)(load_clients)
     for n, seed in enumerate(seeds):
         proxy, setup, allocator = None, Ledger(), None
-        published: list[Summary] = []
         if proxy_size:
             own = proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
             if tuning:
@@ -64,13 +71,11 @@ def main(
             arrays, notes = read_arrays(pools[n], "oracle", ["collected"])
             ids, setup = arrays["collected"], Ledger(**notes["setup"])
             proxy = _holding(data, ids, read_vectors(vectors, "train")[ids])
-        if summaries:
-            published, notes = load_summaries(summaries[n])
-            setup += Ledger(**notes["setup"])
         if allocators:
             allocator = load_allocator(allocators[n])
             setup += allocator.setup
         everyone = load(clients[n]) if clients else []
+        published = _Published(summaries[n] if summaries else None, setup)
         tariff = Tariff.of(len(everyone), prices, spending_cap)
         context = Context(
             Network(everyone, tariff),
@@ -82,8 +87,28 @@ def main(
             published,
             budget,
         )
-        gathering.add(context, everyone, seed, rows, test[rows], top, setup)
+        gather = MethodFile(Path(code)) if code else None  # anew, so no seed sees another's globals
+        if gather:
+            free = Network(everyone)  # the spending cap is for queries, not for the set-up
+            context = replace(context, fitted=gather.fit(replace(context, network=free)))
+            setup += free.ledger
+        gathering.add(context, everyone, seed, rows, test[rows], top, setup, gather=gather)
     write_table(out, "retrieved", gathering.columns, bills=gathering.bills)
+
+
+@dataclass
+class _Published:
+    """The summaries count as set-up once a method reads them."""
+
+    path: Path | None
+    setup: Ledger
+    read: list[Summary] | None = None
+
+    def __call__(self) -> list[Summary]:
+        if self.read is None and self.path:
+            self.read, notes = load_summaries(self.path)
+            self.setup += Ledger(**notes["setup"])
+        return self.read or []
 
 
 def _holding(data: Dataset, ids: Ints, vectors: Floats) -> LocalClient:

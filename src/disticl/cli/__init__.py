@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from disticl.cli import files, server, site, studies
+from disticl.cli import answers, files, server, site, studies
+from disticl.cli.options import with_groups
 from disticl.errors import DisticlError, machine_errors, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -44,16 +45,19 @@ def _add(command: Callable[..., None], **settings: Any) -> None:
             typer.echo(f"Error: {printable(str(error))}", err=True)
             raise typer.Exit(1) from None
 
-    app.command(**settings)(with_one_line_errors)
+    app.command(**settings)(with_groups(with_one_line_errors))
 
 
 _add(studies.run, context_settings={"ignore_unknown_options": True})
 _add(studies.status, context_settings={"ignore_unknown_options": True})
 for _command in (
+    studies.explain,
     files.init,
     files.inspect,
     site.serve,
-    server.ask,
+    site.disclosed,
+    answers.ask,
+    answers.api,
     server.fit,
     server.publish,
     server.ledger,

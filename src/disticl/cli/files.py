@@ -5,18 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from disticl.errors import printable
+from disticl.cli.options import Encoding, LabelColumn, NoHeader, TextColumns
+from disticl.errors import print_warning, printable
 from disticl.settings.names import NO_LLM
 
-TextColumn = Annotated[str | None, Option(help="The column of texts, if it is not found.")]
-LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.")]
 ClientColumn = Annotated[str | None, Option(help="In one file for all sites: the column of sites.")]
-Encoding = Annotated[str | None, Option(help="Of text files, such as cp1251; by default guessed.")]
-NoHeader = Annotated[bool, Option("--no-header", help="There is no header; columns count from 1.")]
-
-
-def warn(note: str) -> None:
-    echo(f"Warning: {printable(note)}", err=True)
 
 
 def init(
@@ -24,10 +17,10 @@ def init(
         list[Path], Argument(metavar="SITE_FILE...", help="Labelled texts, one file per site.")
     ],
     test: Annotated[Path | None, Option(help="Test rows; without it some are held out.")] = None,
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
     label_column: LabelColumn = None,
     client_column: ClientColumn = None,
-    llm: Annotated[str, Option(help="A causal model; with none the examples vote.")] = NO_LLM,
+    llm: Annotated[str, Option(help="A language model; with none the examples vote.")] = NO_LLM,
     out: Annotated[Path, Option(help="Where to write the study.")] = Path("study.yaml"),
     force: Annotated[bool, Option("--force", help="Overwrite it if it exists.")] = False,
     encoding: Encoding = None,
@@ -40,14 +33,14 @@ def init(
     columns, dialect = (text_column, label_column, client_column), Dialect(encoding, not no_header)
     proposal = write_study(out, files, test, *columns, llm, force, dialect)
     for note in proposal.notes:
-        warn(note)
+        print_warning(note)
     for line in proposal.summary:
         echo(printable(line))
 
 
 def inspect(
     file: Annotated[Path, Argument(help="A file of labelled texts.")],
-    text_column: TextColumn = None,
+    text_column: TextColumns = None,
     label_column: LabelColumn = None,
     client_column: ClientColumn = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,

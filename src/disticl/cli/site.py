@@ -1,32 +1,32 @@
-"""The command that a site runs."""
+"""The commands that a site runs."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
-from disticl.cli.files import Encoding, LabelColumn, NoHeader, TextColumn, warn
-from disticl.settings.names import DEFAULT_ENCODER, MIN_GROUP, PRIVACY_DELTA
+from disticl.cli.opening import SETTLED
+from disticl.cli.options import Columns, Embedding, FromStudy, Listening, PublicFile, State
+from disticl.errors import DisticlError, printable
+from disticl.settings.names import MIN_GROUP, PRIVACY_DELTA
+
+if TYPE_CHECKING:
+    from disticl.icl.settings.tasks import Task
 
 _MOST = 2**62
-EncoderName = Annotated[str, Option(help="NAME or NAME@REVISION; the same at every site.")]
-FeatureModelName = Annotated[
-    str | None, Option(help="For ridge: a causal model, the same at every site and the server.")
-]
-PublicFile = Annotated[Path | None, Option(help="For ridge: the file from `disticl publish`.")]
+SiteFile = Annotated[Path, Argument(help="The site's labelled texts.")]
 
 
 def serve(
-    file: Annotated[Path, Argument(help="The site's labelled texts.")],
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    file: SiteFile,
     share: Annotated[
         Literal["text", "paraphrases", "labels", "statistics"],
         Option(help="What an example holds besides its label and distance; or no example at all."),
     ] = "text",
     max_examples: Annotated[int, Option(min=0, help="Examples per query.")] = 32,
     max_distances: Annotated[int, Option(min=0, help="Distances per query.")] = 128,
-    max_request_bytes: Annotated[int, Option(min=50_000, help="Bytes per request.")] = 4_000_000,
     min_group: Annotated[
         int, Option(min=MIN_GROUP, help="The summary describes no group with fewer examples.")
     ] = MIN_GROUP,
@@ -36,17 +36,10 @@ def serve(
     distance_quota: Annotated[
         int | None, Option(min=0, max=_MOST, help="Distances per token in all.")
     ] = None,
-    tls_cert: Annotated[Path | None, Option(help="A PEM certificate, to serve HTTPS.")] = None,
-    tls_key: Annotated[Path | None, Option(help="Its key, if that is in another file.")] = None,
-    state: Annotated[
-        Path | None, Option(help="For the ledger and embeddings; by default FILE.disticl.")
+    row_quota: Annotated[
+        int | None, Option(min=0, max=_MOST, help="Distinct rows that a token may ever see.")
     ] = None,
-    encoder: EncoderName = DEFAULT_ENCODER,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = None,
-    no_header: NoHeader = False,
-    feature_model: FeatureModelName = None,
+    state: State = None,
     public: PublicFile = None,
     epsilon: Annotated[
         float | None, Option(help="Make the statistics differentially private for each row.")
@@ -54,77 +47,105 @@ def serve(
     privacy_delta: Annotated[float, Option(help="The δ that goes with it.")] = PRIVACY_DELTA,
     release_again: Annotated[
         bool,
-        Option("--release-again", help="Spend ε again, if the file or the settings have changed."),
+        Option("--release-again", help="Publish a new summary or new statistics after a change."),
     ] = False,
+    *,
+    listening: Listening,
+    study: FromStudy,
+    embedding: Embedding,
+    columns: Columns,
 ) -> None:
     """Run one site. It needs no LLM, and takes its token from DISTICL_TOKEN."""
-    from disticl.data.columns import Dialect
-    from disticl.data.files import read_examples
-    from disticl.errors import DisticlError
     from disticl.icl.settings.tasks import Task
-    from disticl.live.app import create_app, create_statistics_app
-    from disticl.live.ledger import LedgerFile
+    from disticl.live.hosting import Host
     from disticl.live.public import Public
+    from disticl.live.rows import Reading
     from disticl.live.serving import Listener
-    from disticl.live.site import Limits, Site
-    from disticl.live.statistics_site import Rows, describe, plain_sums, private_sums
+    from disticl.live.site import Limits
     from disticl.live.sums import Featuriser
-    from disticl.live.tokens import site_tokens
+    from disticl.live.tokens import accepted_tokens
     from disticl.live.wire import Bill
     from disticl.retrieval.encoder import Encoder
     from disticl.settings.validation import validate
 
-    tokens = site_tokens()
+    tokens = accepted_tokens()
     if not file.is_file():
         raise DisticlError(f"file not found: {file}")
-    if share != "statistics" and (feature_model or public or epsilon is not None):
+    if share != "statistics" and (embedding.feature_model or public or epsilon is not None):
         raise DisticlError("--feature-model, --public and --epsilon need --share statistics")
-    if epsilon is None and (release_again or privacy_delta != PRIVACY_DELTA):
-        raise DisticlError("--release-again and --privacy-delta need --epsilon")
+    if epsilon is None and privacy_delta != PRIVACY_DELTA:
+        raise DisticlError("--privacy-delta needs --epsilon")
     validate(Task, {"epsilon": epsilon, "privacy_delta": privacy_delta})
-    published = Public.load(public)
+    published, reading = Public.load(public), Reading(**columns.reading)
+    if any(study.case.values()) or study.study:
+        embedding, task = _of_study(study, embedding)
+        reading = reading.as_in(task, file)
+        published = published if public else Public(template=task.numbered_template)
+        if task.epsilon and not epsilon:
+            raise DisticlError("the study is private; a site sets its own --epsilon, so pass one")
+    if share == "paraphrases":  # only they are read, so not even a distance tells of an original
+        reading = replace(reading, text_column=columns.reading["text_column"] or "paraphrase")
     if epsilon and not (published.labels and published.texts):
         raise DisticlError("--epsilon needs --public, the file that `disticl publish` writes")
-    listener = Listener(host, port, tls_cert, tls_key)
-    folder = state or file.with_name(f"{file.name}.disticl")
-    if share == "statistics":
-        read = read_examples(
-            file, text_column, label_column, dialect=Dialect(encoding, not no_header)
-        )
-        for note in read.notes:
-            warn(note)
-        featuriser = Featuriser(Encoder.nearest_copy(encoder), feature_model, published)
-        rows, ledger = Rows(read.texts, read.labels), LedgerFile(folder / "ledger.sqlite")
-        if epsilon:
-            budget = epsilon, privacy_delta
-            sums = private_sums(rows, featuriser, folder, ledger, budget, release_again)
-        elif ledger.spent():
-            raise DisticlError(
-                "this site has been private, and plain statistics would undo that; pass --epsilon, "
-                "or another --state if you mean it"
-            )
-        else:
-            sums = plain_sums(rows, featuriser, folder, min_group)
-        about, spent = describe(file.stem, featuriser, sums), ledger.spent()
-        privacy = f", ε = {spent.epsilon:g} spent in all" if spent else ""
-        app = create_statistics_app(about, sums, tokens, ledger, max_request_bytes)
-        listener.serve(app, f"Serving {len(read.texts)} examples (statistics{privacy})")
-        return
+    listener = Listener(listening.host, listening.port, listening.tls_cert, listening.tls_key)
     per_query = min(max_examples, _MOST), min(max_distances, _MOST)
-    limits = Limits(*per_query, max_request_bytes, min(min_group, _MOST))
-    site = Site(
-        file,
-        Encoder.nearest_copy(encoder),
-        folder,
-        share,
-        limits,
-        text_column,
-        label_column,
-        Dialect(encoding, not no_header),
-    )
+    limits = Limits(*per_query, listening.max_request_bytes, min(min_group, _MOST))
+    host = Host(file, reading, _folder(file, state), tokens, limits, release_again)
+    prefixes = embedding.query_prefix, embedding.passage_prefix
+    encoder = Encoder.nearest_copy(embedding.encoder, embedding.normalize, prefixes)
+    if share == "statistics":
+        featuriser = Featuriser(encoder, embedding.feature_model, published)
+        listener.serve(*host.statistics(featuriser, (epsilon, privacy_delta) if epsilon else None))
+        return
     quota = Bill(
         examples=_MOST if example_quota is None else example_quota,
         distances=_MOST if distance_quota is None else distance_quota,
     )
-    app = create_app(site, tokens, LedgerFile(folder / "ledger.sqlite"), quota)
-    listener.serve(app, f"Serving {site.size} examples ({share})")
+    listener.serve(*host.examples(encoder, share, quota, row_quota))
+
+
+def _of_study(study: FromStudy, flags: Embedding) -> tuple[Embedding, "Task"]:
+    """From the study's YAML file alone, since a site does not have its results."""
+    from disticl.icl.choosing import choose
+    from disticl.icl.settings.experiments import expand
+    from disticl.settings.reading import read_settings
+    from disticl.settings.study import Study
+    from disticl.settings.validation import validate
+
+    assert study.study
+    flags.refuse(SETTLED, but=("encoder",))  # which may pin a revision, or name this machine's copy
+    if not study.study.is_file():
+        raise DisticlError(f"study not found: {study.study}; a site takes its YAML file")
+    cases = expand(validate(Study, read_settings(study.study)))[1]
+    if not cases:
+        raise DisticlError(f"{study.study} has no data set to serve")
+    case = choose([*map(vars, cases)], study.case, first=["experiment"])[0]
+    keys = {"encoder", "normalize", "query_prefix", "passage_prefix", "feature_model"} - flags.given
+    return replace(flags, **case["options"].model_dump(include=keys)), case["task"]
+
+
+def _folder(file: Path, state: Path | None) -> Path:
+    return state or file.with_name(f"{file.name}.disticl")
+
+
+def disclosed(
+    file: SiteFile,
+    out: Annotated[Path, Option(help="Where to write the list: .csv or .xlsx.")],
+    state: State = None,
+) -> None:
+    """List each row that has left the site: when, how often and to which token."""
+    from disticl.data.sheets import check_target, write_grid
+    from disticl.live import disclosure
+    from disticl.live.ledger import fingerprint
+    from disticl.live.tokens import accepted_tokens
+
+    check_target(out, file)
+    lines, summary = disclosure.disclosed(file, _folder(file, state))
+    write_grid(out, [disclosure.HEADER, *lines])
+    tokens = accepted_tokens() if os.environ.get("DISTICL_TOKEN", "").strip() else []
+    summary += [
+        f"Token {number} of DISTICL_TOKEN is {fingerprint(token)[: disclosure.TOKEN_DIGITS]}."
+        for number, token in enumerate(tokens, 1)
+    ]
+    for line in [*summary, f"Wrote {out}."]:
+        echo(printable(line))

@@ -1,8 +1,11 @@
 """The commands that run a study and follow it."""
 
+import json
 from typing import Annotated
 
 import typer
+
+from disticl.errors import DisticlError
 
 
 def run(
@@ -48,3 +51,35 @@ def status(
     from disticl.runner.status import describe
 
     typer.echo(describe(Invocation(arguments or [], None).plan()))
+
+
+def explain(
+    study: Annotated[str, typer.Argument(help="As given to `disticl run`.")] = "quick",
+    dataset: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    method: Annotated[str | None, typer.Option(help="Likewise.")] = None,
+    llm: Annotated[str | None, typer.Option(help="Likewise; none is the vote.")] = None,
+    setting: Annotated[str | None, typer.Option(help="Likewise.")] = None,
+    experiment: Annotated[str | None, typer.Option(help="By default the first.")] = None,
+    seed: Annotated[int | None, typer.Option(help="By default the first.")] = None,
+    query: Annotated[
+        int | None, typer.Option(help="Its number in predictions.parquet; by default the first.")
+    ] = None,
+    wrong: Annotated[bool, typer.Option("--wrong", help="The first wrong answer.")] = False,
+    client: Annotated[int | None, typer.Option(help="For singleton: which, from 1.")] = None,
+    config: Annotated[
+        list[str] | None, typer.Option(help="KEY=VALUE, as the run had it; repeat for each.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show one query of one run: its prompt, examples, budgets and probabilities."""
+    from disticl.icl import explanation
+    from disticl.icl.plan.study import Plan
+    from disticl.runner.invocation import Invocation
+
+    plan = Invocation([study, *(["--config", *config] if config else [])], None).plan()
+    if not isinstance(plan, Plan):
+        raise DisticlError("a kNN-Per study has no prompts to explain")
+    given = {"experiment": experiment, "dataset": dataset, "setting": setting}
+    given_run = given | {"method": method, "llm": llm, "seed": seed}
+    facts = explanation.explain(plan, given_run, query, client, wrong)
+    typer.echo(json.dumps(facts) if as_json else explanation.describe(facts))

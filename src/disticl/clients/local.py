@@ -28,8 +28,12 @@ class LocalClient:
     features: Floats | None = None  # for its statistics
     privacy: Privacy | None = None
 
-    def examples(self, queries: Floats, budgets: Ints) -> Examples:
-        found, rows = self._search(queries, budgets)
+    @property
+    def vectors(self) -> Floats:
+        return self.index.vectors
+
+    def examples(self, queries: Floats, budgets: Ints | int) -> Examples:
+        found, rows = self._search(queries, np.broadcast_to(budgets, len(queries)))
         found.labels[found.present] = self.labels[rows]
         found.texts[found.present] = self.texts[rows]
         return found

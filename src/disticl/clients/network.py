@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Self
 
 import numpy as np
 
@@ -25,8 +26,10 @@ class Ledger:
     rounds: int = 0
     bytes: int = 0
 
-    def __add__(self, other: "Ledger") -> "Ledger":
-        return Ledger(*(mine + getattr(other, unit) for unit, mine in vars(self).items()))
+    def __iadd__(self, other: Self) -> Self:
+        for unit, amount in vars(other).items():
+            setattr(self, unit, getattr(self, unit) + amount)
+        return self
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Tally:
 
     examples: Ints
     distances: Ints
+    budgets: Ints  # the examples that it was asked for
 
 
 class Network:
@@ -44,7 +48,7 @@ class Network:
         self._clients = clients
         self.tariff = tariff or Tariff.of(len(clients))
         self.ledger = Ledger()
-        self._rounds: list[tuple[bool, Ints]] = []
+        self._rounds: list[tuple[bool, Ints, Ints]] = []
 
     def __len__(self) -> int:
         return len(self._clients)
@@ -62,13 +66,14 @@ class Network:
     ) -> list[Examples]:
         """One round, with each client's reply. `budgets` is [queries, clients], or one for all."""
         table = np.broadcast_to(budgets, (len(queries), len(self)))
-        if not distances_only:
-            table = self.tariff.trim(table)
+        if not distances_only and self.tariff.cap < np.inf:
+            before = sum(counts for mute, counts, _ in self._rounds if not mute)
+            table = self.tariff.trim(table, before)
         replies = self._replies(queries, table, distances_only)
         ledger = self.ledger
         ledger.rounds += int(table.any(axis=1).sum())
         ledger.bytes += int(np.count_nonzero(table)) * queries.shape[1] * queries.itemsize
-        self._rounds.append((distances_only, count_sent(replies)))
+        self._rounds.append((distances_only, count_sent(replies), table))
         for reply in replies:
             texts = reply.texts[reply.present]
             ledger.bytes += len(texts) * (_ID + _DISTANCE)
@@ -81,9 +86,10 @@ class Network:
 
     def tally(self, queries: int) -> Tally:
         """For the batch of queries that has been asked about since the last call."""
-        totals = np.zeros((2, queries, len(self)), np.int64)
-        for distances_only, counts in self._rounds:
+        totals = np.zeros((3, queries, len(self)), np.int64)
+        for distances_only, counts, budgets in self._rounds:
             totals[int(distances_only)] += counts
+            totals[2] += 0 if distances_only else budgets
         self._rounds.clear()
         return Tally(*totals)
 

@@ -27,7 +27,7 @@ class Tariff:
         """Per query. Rounded, so that three examples at 0.1 fit under a cap of 0.3."""
         return np.round(budgets @ self.prices, 9)
 
-    def buy(self, wishes: Ints, most: int) -> Ints:
+    def buy(self, wishes: Ints, most: int, spent: Doubles | float = 0) -> Ints:
         """Budgets of up to `most` examples in all, from each query's row of `wishes`.
 
         A wish names the client to ask for one more example, or is -1. Wishes are granted in their
@@ -35,7 +35,7 @@ class Tariff:
         """
         rows = np.arange(len(wishes))
         budgets = np.zeros((len(wishes), len(self.prices)), np.int64)
-        spent, left = np.zeros(len(wishes)), np.full(len(wishes), most)
+        spent, left = np.zeros(len(wishes)) + spent, np.full(len(wishes), most)
         for client in wishes.T:
             total = np.round(spent + self.prices[client], 9)
             granted = (client >= 0) & (left > 0) & (total <= self.cap)
@@ -45,7 +45,7 @@ class Tariff:
                 break
         return budgets
 
-    def buy_in_turn(self, turns: Doubles, most: int) -> Ints:
+    def buy_in_turn(self, turns: Doubles, most: int, spent: Doubles | float = 0) -> Ints:
         """Like `buy`, from the turn of each client's j-th example, as [queries, clients, j].
 
         The lowest turn is wished for first, and an infinite one never.
@@ -53,11 +53,14 @@ class Tariff:
         flat = turns.reshape(len(turns), -1)
         order = flat.argsort(axis=1, kind="stable")
         wanted = np.take_along_axis(flat, order, 1) < np.inf
-        return self.buy(np.where(wanted, order // turns.shape[2], -1), most)
+        return self.buy(np.where(wanted, order // turns.shape[2], -1), most, spent)
 
-    def trim(self, budgets: Ints) -> Ints:
-        """Shrink the budgets that would exceed the cap, keeping their proportions where it can."""
-        over = self.cost(budgets) > self.cap
+    def trim(self, budgets: Ints, before: Ints | int = 0) -> Ints:
+        """Shrink the budgets that would exceed the cap, keeping their proportions where it can.
+
+        `before` are the examples that these queries have had already.
+        """
+        over = self.cost(budgets + before) > self.cap
         if not over.any():
             return budgets
         affordable = self.cap / self.prices[self.prices > 0].min() + 1
@@ -65,5 +68,7 @@ class Tariff:
         asked, steps = budgets[over][..., None], np.arange(int(min(budgets.max(), most)))
         turns = np.where(steps < asked, (steps + 0.5) / np.maximum(asked, 1), np.inf)
         trimmed = budgets.copy()
-        trimmed[over] = self.buy_in_turn(turns, turns[0].size)
+        trimmed[over] = self.buy_in_turn(
+            turns, turns[0].size, self.cost(np.broadcast_to(before, budgets.shape))[over]
+        )
         return trimmed

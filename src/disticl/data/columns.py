@@ -19,6 +19,7 @@ USUAL = {
     "client": ("client", "site", "client id", "site id", "branch", "hospital"),
 }
 _PREFERRED = ("text", "sentence", "label")  # beside another usual name, these are not in doubt
+TextColumn = str | Sequence[str] | None  # several columns are joined into one text
 HEADER_ROWS = 50  # how far down a header may stand
 
 
@@ -34,6 +35,7 @@ class Columns:
     positions: dict[str, int]
     notes: list[str]
     numbered: bool = False  # the header is not the file's own
+    whole: bool = False  # a row is all its cells, and blank rows count
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Wanted:
         self, fixed: bool = False, dialect: Dialect | None = None, /, **roles: str | None
     ) -> None:
         """`fixed` names are none of the user's choosing, so no setting can change them."""
+        self.whole = False  # of the columns that it finds
         self._given, self._fixed, self.dialect = roles, fixed, dialect or Dialect()
         self._keys = {r: (column_key(name),) if name else USUAL[r] for r, name in roles.items()}
 
@@ -79,11 +82,10 @@ class Wanted:
             number = (given or "").strip() or "1" * (width == len(self._given) == 1)
             if number not in header:
                 raise DisticlError(
-                    f"{where}: without a header, set --{role}-column or the task's "
-                    f"`{role}_column` to a number from 1 to {width}"
+                    f"{where}: without a header, set {_option(role)} to a number from 1 to {width}"
                 )
             positions[role] = header.index(number)
-        return _distinct(Columns(header, positions, [], numbered=True), where)
+        return _distinct(Columns(header, positions, [], True, self.whole), where)
 
     def find(
         self, cells: Sequence[object], where: str, below: Sequence[Sequence[object]] = ()
@@ -104,7 +106,7 @@ class Wanted:
                 raise DisticlError(doubt)
             notes.append(doubt)
         for role, given in self._given.items():
-            option = f"--{role}-column or the task's `{role}_column`"
+            option = _option(role)
             found = [key for key in self._keys[role] if key in keys and (given or key not in taken)]
             if not found:
                 what = repr(given) if given else f"of {role}s, such as {USUAL[role][0]!r}"
@@ -125,7 +127,20 @@ class Wanted:
                 others = " or ".join(names[1:])
                 notes.append(f"{where}: took the {role}s from {names[0]}, not {others} ({option})")
             positions[role] = keys.index(found[0])
-        return _distinct(Columns(header, positions, notes), where)
+        return _distinct(Columns(header, positions, notes, False, self.whole), where)
+
+
+def text_roles(column: TextColumn) -> dict[str, str | None]:
+    """The first is "text", and any others "text 2" and so on."""
+    names = [column] if isinstance(column, str) else column or ()
+    return {f"text {n}" if n > 1 else "text": own for n, own in enumerate(names, 1)} or {
+        "text": None
+    }
+
+
+def _option(role: str) -> str:
+    kind = role.split()[0]
+    return f"--{kind}-column or the task's `{kind}_column`"
 
 
 def _distinct(columns: Columns, where: str) -> Columns:
@@ -159,7 +174,11 @@ class RawTable:
     columns: Columns
     rows: Iterable[Row] = field(default=())
     notes: Sequence[str] = ()
+    sheet: str = ""  # of a workbook
+    header_row: int = 0  # in a workbook, or from a text file's first line that is not blank
 
 
 def pick(cells: Sequence[object], columns: Columns) -> list[object]:
+    if columns.whole:
+        return list(cells)
     return [cells[n] if n < len(cells) else None for n in columns.positions.values()]

@@ -41,7 +41,7 @@ def _may_name_classes(folder: Path) -> bool:
     return not folder.is_dir() or bool(remembered(files, "class names", search))
 
 
-def _of_files(paths: list[Path], text_column: str | None, label_column: str | None) -> str:
+def _of_files(paths: list[Path], text_column: Any, label_column: str | None) -> str:
     found = ""
     for number, path in enumerate(paths):
         if path.suffix.lower() in (".xlsx", ".parquet") or path.stat().st_size > limits.MAX_BYTES:
@@ -56,7 +56,7 @@ def _of_files(paths: list[Path], text_column: str | None, label_column: str | No
     return found
 
 
-def _keeps_a_list(path: Path, text_column: str | None, label_column: str | None) -> bool:
+def _keeps_a_list(path: Path, text_column: Any, label_column: str | None) -> bool:
     from disticl.data.files import read_examples  # imports numpy
 
     with suppress(DisticlError):  # then no earlier reading of it is stored either

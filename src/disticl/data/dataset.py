@@ -1,5 +1,6 @@
 """A labelled data set as the workflow stores it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ class Dataset:
     owners: Ints | None = None  # each training row's client, if the files say
     clients: int = 0  # how many they name; some may own no row
     generation: bool = False  # the classes are texts to write, one for each distinct target
+    client_names: tuple[str, ...] = ()  # if a column gave them
 
     @property
     def train_labels(self) -> Ints:
@@ -35,6 +37,17 @@ class Dataset:
         """What queries and proxy sets are balanced by."""
         return np.zeros_like(self.test_labels) if self.generation else self.test_labels
 
+    def class_names(self, words: Sequence[str], in_files: Sequence[str]) -> Sequence[str]:
+        """The prompt's words stand in for mere numbers, unless the task names those itself."""
+        numbered = words and not in_files and all(map(str.isdecimal, self.classes))
+        return words if numbered else self.classes
+
+    def named_clients(self, files: Sequence[str], clients: int) -> list[str]:
+        """As a column or the files name them, or else by number."""
+        stems = [Path(file).stem for file in files]
+        names = self.client_names or (stems if len(set(stems)) == len(stems) else files)
+        return list(names) if len(names) == clients else [f"client {n + 1}" for n in range(clients)]
+
     def has_rows_of(self, other: Self) -> bool:
         pairs = (self.texts, other.texts), (self.labels, other.labels)
         return self.classes == other.classes and all(np.array_equal(*pair) for pair in pairs)
@@ -45,7 +58,7 @@ class Dataset:
         notes["generation"] = self.generation
         if self.owners is not None:
             columns["client"] = np.pad(self.owners, (0, len(self.test_labels)), constant_values=-1)
-            notes["clients"] = self.clients
+            notes |= {"clients": self.clients, "client_names": self.client_names}
         write_table(path, "dataset", columns, **notes)
 
     @classmethod
@@ -54,7 +67,8 @@ class Dataset:
         n_train, classes = notes["n_train"], tuple(notes["classes"])
         owners = columns["client"][:n_train] if "client" in columns else None
         clients, generation = notes.get("clients", 0), notes.get("generation", False)
-        return cls(columns["text"], columns["label"], n_train, classes, owners, clients, generation)
+        rest = owners, clients, generation, tuple(notes.get("client_names", ()))
+        return cls(columns["text"], columns["label"], n_train, classes, *rest)
 
 
 def read_vectors(path: Path, split: str) -> Floats:

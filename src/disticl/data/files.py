@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disticl.data import limits
-from disticl.data.columns import Dialect, RawTable, Wanted, column_key
+from disticl.data.columns import Dialect, RawTable, TextColumn, Wanted, column_key, text_roles
 from disticl.data.formats import delimited, records
 from disticl.data.formats.decoding import read_list
 from disticl.data.labels import label_key, lists_among, spell, without_decimal_comma
 from disticl.data.sources import check_file_type
 from disticl.errors import DisticlError
+from disticl.settings.names import BETWEEN_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def count(number: int, noun: str) -> str:
 
 def read_examples(
     path: Path,
-    text_column: str | None = None,
+    text_column: TextColumn = None,
     label_column: str | None = None,
     client_column: str | None = None,
     target_column: str | None = None,
@@ -64,7 +65,7 @@ def read_examples(
 
 
 def example_columns(
-    text: str | None,
+    text: TextColumn,
     label: str | None,
     client: str | None,
     target: str | None,
@@ -72,21 +73,22 @@ def example_columns(
 ) -> Wanted:
     """A target takes the label's place, and is kept exactly as it is written."""
     roles = {"target": target} if target else {"label": label}
-    return Wanted(False, dialect, text=text, **roles, **({"client": client} if client else {}))
+    roles |= {"client": client} if client else {}
+    return Wanted(False, dialect, **text_roles(text), **roles)
 
 
 def read_queries(
     path: Path,
-    text_column: str | None = None,
+    text_column: TextColumn = None,
     warn: Callable[[str], None] = lambda _: None,
     dialect: Dialect | None = None,
 ) -> list[str]:
     """The texts of a table, which needs no labels, or the lines of a `.txt` file."""
     if path.suffix.lower() != ".txt" or text_column:
-        file = read_columns(path, Wanted(False, dialect, text=text_column))
+        file = read_columns(path, Wanted(False, dialect, **text_roles(text_column)))
         texts, notes = file.texts, file.notes
     else:
-        with _opening(path):
+        with opening(path):
             texts, notes = read_list(path, dialect.encoding if dialect else None)
     for note in notes:
         warn(note)
@@ -94,7 +96,7 @@ def read_queries(
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[None]:
+def opening(path: Path) -> Iterator[None]:
     try:
         if path.is_dir():
             raise DisticlError(f"{path} is a folder; name the files in it")
@@ -111,22 +113,31 @@ def _opening(path: Path) -> Iterator[None]:
 
 
 def read_columns(path: Path, wanted: Wanted) -> LabelledFile:
-    with _opening(path):
-        check_file_type(path)
-        match path.suffix.lower():
-            case ".parquet":
-                from disticl.data.formats import parquet  # slow to import, like xlsx
+    with opening(path):
+        return collect(str(path), read_raw(path, wanted))
 
-                table = parquet.read(path, wanted)
-            case ".xlsx":
-                from disticl.data.formats import xlsx
 
-                table = xlsx.read(path, wanted)
-            case ".json" | ".jsonl" | ".ndjson":
-                table = records.read(path, wanted)
-            case _:
-                table = delimited.read(path, wanted)
-        return collect(str(path), table)
+def read_raw(path: Path, wanted: Wanted) -> RawTable:
+    check_file_type(path)
+    match path.suffix.lower():
+        case ".parquet":
+            from disticl.data.formats import parquet  # slow to import, like xlsx
+
+            return parquet.read(path, wanted)
+        case ".xlsx":
+            from disticl.data.formats import xlsx
+
+            return xlsx.read(path, wanted)
+        case ".json" | ".jsonl" | ".ndjson":
+            return records.read(path, wanted)
+    return delimited.read(path, wanted)
+
+
+def join_columns(texts: Sequence[str]) -> str:
+    """A tab within one of several columns becomes a space."""
+    if len(texts) == 1:
+        return texts[0]
+    return BETWEEN_COLUMNS.join(text.replace(BETWEEN_COLUMNS, " ") for text in texts)
 
 
 class _Names:
@@ -161,20 +172,22 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
     names = {role: _Names(role) for role in roles if role in ("label", "client")}
     kept: dict[str, list[str]] = defaultdict(list)
     skipped: dict[str, list[int]] = defaultdict(list)
-    numbers, size = [], 0
+    numbers, size, text_columns = [], 0, [role for role in roles if role.startswith("text")]
     for number, cells in table.rows:
         where = f"{name}, {table.unit} {number}"
-        row = {role: _as_text(cell, role, where) for role, cell in zip(roles, cells, strict=True)}
-        size += len(row["text"])
+        row = {role: as_text(cell, role, where) for role, cell in zip(roles, cells, strict=True)}
+        texts = [row[role] for role in text_columns]
+        size += sum(map(len, texts))
         if limited and size > limits.MAX_BYTES:
             limits.check_size(Path(name), size, unpacked=True)
         if not all(row.values()):
             empty = next(role for role, value in row.items() if not value)
-            skipped[f"the {empty} is empty"].append(number)
+            skipped[f"the {empty.split()[0]} is empty"].append(number)
         elif len(roles) > 1 and not table.columns.numbered and _repeats(list(row.values()), titles):
             skipped["the header is repeated"].append(number)
         else:
             numbers.append(number)
+            row["text"] = join_columns(texts)
             for role, value in row.items():
                 kept[role].append(names[role].first(value, where) if role in names else value)
     if skipped and not numbers:
@@ -202,7 +215,7 @@ def _repeats(cells: list[str], titles: list[str]) -> bool:
     return len(cells[0]) < len(titles[0]) + 5 and list(map(column_key, cells)) == titles
 
 
-def _as_text(cell: object, role: str, where: str) -> str:
+def as_text(cell: object, role: str, where: str) -> str:
     if isinstance(cell, list) and role == "label":  # as annotation tools export them
         if len(cell) > 1:
             raise DisticlError(f"{where}: the row has several labels; give every row one label")
@@ -217,4 +230,4 @@ def _as_text(cell: object, role: str, where: str) -> str:
     if text.isascii():
         return text
     text = text.encode(errors="replace").decode()  # half an emoji is not text
-    return text if role == "text" or spell(text) else ""
+    return text if role.startswith("text") or spell(text) else ""

@@ -1,5 +1,6 @@
 """Find models and data sets on the Hugging Face hub or in a folder, and say why that fails."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -100,16 +101,20 @@ def _require_weights(name: str, folder: Path) -> None:
                 )
 
 
-def fetch_dataset(name: str) -> Any:
+def fetch_dataset(name: str, subset: str | None = None, revision: str | None = None) -> Any:
     """Its splits, by name."""
     import datasets  # slow to import, and files do not need it
 
     datasets.disable_progress_bars()
     try:
-        return datasets.load_dataset(name)
+        return datasets.load_dataset(name, subset, revision=revision)
     except Exception as error:  # the hub's clients raise many unrelated kinds
+        if isinstance(error, ValueError) and (listed := re.search(r"\['.*'\]", str(error))):
+            problem = f"has no subset {subset!r}" if subset else "has several subsets"
+            raise DisticlError(f"{name} {problem}; set `subset` to one of {listed[0]}") from None
         raise DisticlError(
-            f"cannot load {name} from the Hugging Face hub, which is unreachable or lacks it "
+            f"cannot load {name}{f' at {revision}' * bool(revision)} from the "
+            f"Hugging Face hub, which is unreachable or lacks it "
             f"({first_line(error)}); set `data_dir` to a folder with a copy of the data"
         ) from None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from disticl.data.columns import Dialect
+from disticl.data.columns import Dialect, TextColumn
 from disticl.data.files import read_examples
 from disticl.data.labels import class_names
 from disticl.errors import printable
@@ -12,7 +12,7 @@ from disticl.errors import printable
 
 def inspect_file(
     path: Path,
-    text_column: str | None = None,
+    text_column: TextColumn = None,
     label_column: str | None = None,
     client_column: str | None = None,
     dialect: Dialect | None = None,
@@ -43,7 +43,7 @@ def _counts(names: list[str]) -> dict[str, int]:
 
 def describe(facts: dict[str, Any]) -> str:
     """The result of `inspect_file`, for a terminal."""
-    columns = [f"{role}s in {name!r}" for role, name in facts["columns"].items()]
+    columns = [f"{role.split()[0]}s in {name!r}" for role, name in facts["columns"].items()]
     lines = {
         "File": f"{facts['file']} ({facts['format']})",
         "Columns": ", ".join(columns),

@@ -46,6 +46,12 @@ def class_names(labels: Iterable[str]) -> list[str]:
     return [spellings[key] for key in ordered]
 
 
+def are_positions(keys: Sequence[str], names: Collection[str], classes: int) -> bool:
+    """Whether more of the labels are a class's number than its name. Both are `label_key`s."""
+    positions = set(map(str, range(classes)))
+    return sum(key in positions for key in keys) > sum(key in names for key in keys)
+
+
 def number_labels(
     labels: Sequence[str], places: Sequence[str], n_train: int, names: Sequence[str]
 ) -> tuple[Ints, tuple[str, ...]]:
@@ -58,9 +64,9 @@ def number_labels(
     if len(numbers) < len(classes):
         raise DisticlError("two of the task's `labels` differ only in case or spaces")
     numbers = {without_decimal_comma(key): number for key, number in numbers.items()} | numbers
-    positions = {str(number): number for number in range(len(names))}
-    if sum(key in positions for key in keys) > sum(key in numbers for key in keys):
-        numbers, choices = positions, list(positions)
+    if are_positions(keys, numbers, len(names)):
+        numbers = {str(number): number for number in range(len(names))}
+        choices = list(numbers)
     for key, label, place in zip(keys, labels, places, strict=True):
         if key not in numbers:
             raise DisticlError(f"{place}: {unknown('label', label[:80], choices[:100])}")

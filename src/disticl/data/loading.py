@@ -1,7 +1,7 @@
 """Load a task's data from the hub or from files, check them, and cut them to size."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, repeat
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from disticl.arrays import Ints
 from disticl.data import limits, targets
 from disticl.data.cautions import cautions
-from disticl.data.columns import Dialect, Wanted
+from disticl.data.columns import Dialect, TextColumn, Wanted, text_roles
 from disticl.data.dataset import Dataset
 from disticl.data.files import LabelledFile, collect, count, example_columns, read_examples
 from disticl.data.formats.decoding import read_list
@@ -23,11 +23,12 @@ from disticl.data.labels import class_names, label_key, number_labels
 from disticl.data.sources import Source
 from disticl.data.splits import stratified_order
 from disticl.errors import DisticlError
+from disticl.settings.names import BETWEEN_COLUMNS
 
 
 def load_dataset(
     source: Source,
-    text_column: str | None = None,
+    text_column: TextColumn = None,
     label_column: str | None = None,
     n_classes: int | None = None,
     words: Sequence[str] = (),
@@ -51,10 +52,10 @@ def load_dataset(
     test: LabelledFile | None
     if source.hub:
         (*sites, test), named = _from_hub(
-            source.hub, example_columns(text_column, label_column, None, target_column)
+            source, example_columns(text_column, label_column, None, target_column)
         )
     else:
-        sites, test = _from_files(source, *columns, map(Dialect, _each(encoding), _each(header)))
+        sites, test = _from_files(source, *columns, dialects(encoding, header))
     for file in [] if source.own else [*sites, *filter(None, [test])]:
         # A published data set with gaps is damaged, and would no longer give the published results.
         for cause, numbers in file.skipped.items():
@@ -105,21 +106,26 @@ def load_dataset(
             warn(f"left out {count(copies, 'row')} with the same text as a held-out test row")
     train, held = _sample(train, strata, max_train), _sample(held, strata, max_test)
     rows = np.concatenate([train, held])
-    kept = np.array([_cut(texts[row], max_words) for row in rows], dtype=object)
+    cut = _cut if len(text_roles(text_column)) == 1 else _cut_each_column
+    kept = np.array([cut(texts[row], max_words) for row in rows], dtype=object)
     data = Dataset(kept, labels[rows], len(train), classes, generation=bool(target_column))
     if not (client_column or source.client_files):
         return data
-    owners, clients = _owners(sites, bool(client_column))
-    return replace(data, owners=owners[train], clients=clients)
+    owners, names = site_owners(sites, bool(client_column))
+    written_names = tuple(names) if client_column else ()  # files may be renamed
+    return replace(data, owners=owners[train], clients=len(names), client_names=written_names)
 
 
-def _each(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, list) else repeat(value)
+def dialects(encoding: Any = None, header: Any = True) -> Iterator[Dialect]:
+    """Each holds for all files, or is a list with an entry for each."""
+    return map(
+        Dialect, *(own if isinstance(own, list) else repeat(own) for own in (encoding, header))
+    )
 
 
 def _from_files(
     source: Source,
-    text: str | None,
+    text: TextColumn,
     label: str | None,
     client: str | None,
     target: str | None,
@@ -130,48 +136,71 @@ def _from_files(
     mixed = len({dialect.header for dialect in each}) > 1
 
     def read(name: str, dialect: Dialect, client: str | None) -> LabelledFile:
-        columns = [text, label, client]
-        if dialect.header and mixed:  # the numbers are for the files without one
-            columns = [None if own and own.isdecimal() else own for own in columns]
+        columns = columns_for([text, label, client], dialect, mixed)
         return read_examples(Path(name), columns[0], columns[1], columns[2], target, dialect)
 
     sites = [read(name, own, client) for name, own in zip(names, each, strict=False)]
     return sites, read(source.test, each[-1], None) if source.test else None
 
 
-def _from_hub(name: str, wanted: Wanted) -> tuple[list[LabelledFile], list[str]]:
+def read_sites(
+    files: Sequence[str],
+    text: TextColumn,
+    label: str | None,
+    client: str | None,
+    encoding: Any = None,
+    header: Any = True,
+) -> list[LabelledFile]:
+    """A task's client files, read as its study reads them."""
+    source = Source(client_files=[str(Path(name).expanduser()) for name in files])
+    return _from_files(source, text, label, client, None, dialects(encoding, header))[0]
+
+
+def columns_for(columns: Sequence[Any], dialect: Dialect, mixed: bool) -> list[Any]:
+    """Where only some files have a header, columns given by number are for the others."""
+    named = dialect.header and mixed
+    return [None if named and isinstance(own, str) and own.isdecimal() else own for own in columns]
+
+
+def _from_hub(source: Source, wanted: Wanted) -> tuple[list[LabelledFile], list[str]]:
     """The training and the test rows, and the classes' names if the data set has them."""
-    splits = fetch_dataset(name)
-    if not {"train", "test"} <= set(splits):
-        raise DisticlError(f"{name} needs the splits train and test, and has: {', '.join(splits)}")
+    name, used = str(source.hub), (source.train_split, source.test_split)
+    splits = fetch_dataset(name, source.subset, source.revision)
+    if not set(used) <= set(splits):
+        raise DisticlError(
+            f"{name} needs the splits {' and '.join(used)}, and has: {', '.join(splits)}; choose "
+            "with `train_split` and `test_split`"
+        )
     tables = [
         as_table(name, "hub", f"{split} row", list(enumerate(splits[split].to_list(), 1)), wanted)
-        for split in ("train", "test")
+        for split in used
     ]
     columns = tables[0].columns
     if "label" not in columns.positions:
         return [collect(name, table, limited=False) for table in tables], []
     column = columns.header[columns.positions["label"]]
-    train, test = ({*map(str, splits[split][column])} for split in ("train", "test"))
+    train, test = ({*map(str, splits[split][column])} for split in used)
     if test in ({"-1"}, {"None"}, {""}) and not test <= train:
-        others = ", ".join(split for split in splits if split != "test")
+        others = ", ".join(split for split in splits if split not in used) or "none"
         raise DisticlError(
-            f"{name}: the labels of its test split are withheld (all {test.pop()!r}); save two of "
-            f"its other splits ({others}) as the task's `train` and `test` files"
+            f"{name}: the labels of its {used[1]} split are withheld (all {test.pop()!r}); set "
+            f"`test_split` to another ({others})"
         )
-    feature = splits["train"].features[column]
+    feature = splits[used[0]].features[column]
     names = getattr(getattr(feature, "feature", feature), "names", [])  # perhaps in a list
     return [collect(name, table, limited=False) for table in tables], list(names)
 
 
-def _owners(sites: Sequence[LabelledFile], by_column: bool) -> tuple[Ints, int]:
-    """The client of every row, and how many clients there are."""
+def site_owners(sites: Sequence[LabelledFile], by_column: bool) -> tuple[Ints, list[str]]:
+    """The client of every row, and the clients' names."""
     if not by_column:
-        return np.repeat(np.arange(len(sites)), [len(site.texts) for site in sites]), len(sites)
+        owners = np.repeat(np.arange(len(sites)), [len(site.texts) for site in sites])
+        return owners, [site.name for site in sites]
     names = [name for site in sites for name in site.clients]
-    numbers = {label_key(name): number for number, name in enumerate(class_names(names))}
+    clients = class_names(names)
+    numbers = {label_key(name): number for number, name in enumerate(clients)}
     by_name = {name: numbers[label_key(name)] for name in set(names)}
-    return np.array([by_name[name] for name in names], np.int64), len(numbers)
+    return np.array([by_name[name] for name in names], np.int64), clients
 
 
 def _sample(rows: Ints, labels: Ints, most: int | None) -> Ints:
@@ -181,6 +210,10 @@ def _sample(rows: Ints, labels: Ints, most: int | None) -> Ints:
 def _cut(text: str, max_words: int | None) -> str:
     words = re.match(rf"(?:\s*\S++){{1,{max_words}}}", text) if max_words else None
     return words[0] if words else text
+
+
+def _cut_each_column(text: str, max_words: int | None) -> str:
+    return BETWEEN_COLUMNS.join(_cut(own, max_words) for own in text.split(BETWEEN_COLUMNS))
 
 
 def _class_names(source: Source, n_classes: int | None, warn: Callable[[str], None]) -> list[str]:

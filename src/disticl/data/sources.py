@@ -8,6 +8,7 @@ from disticl.errors import DisticlError, unknown
 from disticl.files import hash_files, visible_files
 
 SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".json", ".xlsx")
+HUB_KEYS = ("subset", "revision", "train_split", "test_split")
 _OTHER_SUFFIXES = (".ndjson", ".txt")  # Excel saves tab-separated text as .txt
 
 
@@ -21,6 +22,10 @@ class Source:
     classes: str | None = None  # a file with one class name per line
     client_files: Sequence[str] = ()  # in place of `train`
     own: bool = False  # the user's files, not a published data set
+    subset: str | None = None  # these four are for `hub`
+    revision: str | None = None
+    train_split: str = "train"
+    test_split: str = "test"
 
     @property
     def files(self) -> list[Path]:
@@ -29,9 +34,11 @@ class Source:
 
     def fingerprint(self) -> str:
         """A hash of the content, so that moving the files reruns nothing and editing them does."""
-        if self.hub and not Path(self.hub).is_dir():
-            return self.hub
-        return hash_files(visible_files(Path(self.hub)) if self.hub else self.files)
+        if not self.hub:
+            return hash_files(self.files)
+        content = hash_files(visible_files(Path(self.hub))) if Path(self.hub).is_dir() else self.hub
+        chosen = (key for key in HUB_KEYS if getattr(self, key) != getattr(Source, key))
+        return content + "".join(f" {key}={getattr(self, key)}" for key in chosen)
 
 
 def check_file_type(path: Path) -> None:

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from disticl.arrays import Doubles, Floats, Ints, Texts
 from disticl.cache import Cache
 from disticl.llm.base import LanguageModel, generate
-from disticl.llm.prompts import Prompt, Shot, after_a_space, build_prompt, fit_examples
+from disticl.llm.prompts import (
+    Prompt,
+    Shot,
+    after_a_space,
+    build_prompt,
+    fit_examples,
+    in_every_column,
+)
 from disticl.retrieval.vote import SCALES, choose_weight, interpolate, likelihood, vote
 from disticl.settings.names import Order, Scoring
 
@@ -113,7 +120,9 @@ class Predictor:
         shown, dropped = self._arrange(questions, partial(llm.fitting, labels=labels))
         prompts = self._prompts(shown, [question.query for question in questions])
         if self.calibrate:
-            prompts += self._prompts(shown, [_CONTENT_FREE] * len(shown))
+            prompts += self._prompts(
+                shown, [in_every_column(self.prompt.template, _CONTENT_FREE)] * len(shown)
+            )
         # An endpoint's scores for such labels take two requests, unlike those that caches may hold.
         spaced = ["after a space"] * (after_a_space(labels) and bool(llm.usage))
         cache = Cache(folder, [llm.identity, self.scoring, labels, *spaced])
@@ -128,18 +137,28 @@ class Predictor:
     def _prompts(self, shown: Sequence[Sequence[Shot]], queries: Sequence[str]) -> list[str]:
         return [build_prompt(self.prompt, *pair) for pair in zip(shown, queries, strict=True)]
 
+    def prompt_for(self, question: Question, dropped: int) -> tuple[str, Ints]:
+        """The prompt as it was scored, and the places of its examples. It needs no model."""
+        places = self._ordered(question)
+        nearest = np.argsort(question.distances[places], kind="stable")
+        places = places[np.sort(nearest[: len(places) - dropped])]
+        return build_prompt(self.prompt, _shots(question, places), question.query), places
+
+    def _ordered(self, question: Question) -> Ints:
+        places = np.arange(len(question.labels))[:: 1 if self.order == "nearest_first" else -1]
+        if self.order != "shuffled":
+            return places
+        # By the query, so that no method or shard gets a luckier draw.
+        return np.random.default_rng(zlib.crc32(question.query.encode())).permutation(places)
+
     def _arrange(
         self, questions: Sequence[Question], fitting: Callable[[list[str]], list[bool]]
     ) -> tuple[list[list[Shot]], Ints]:
         """Each question's examples that fit, in the prompt's order, and how many did not."""
         shown, distances = [], []
         for question in questions:
-            places = np.arange(len(question.labels))[:: 1 if self.order == "nearest_first" else -1]
-            if self.order == "shuffled":  # by the query, so no method or shard gets a luckier draw
-                rng = np.random.default_rng(zlib.crc32(question.query.encode()))
-                places = rng.permutation(places)
-            labels = question.labels[places].tolist()
-            shown.append(list(zip(question.texts[places], labels, strict=True)))
+            places = self._ordered(question)
+            shown.append(_shots(question, places))
             distances.append(question.distances[places].tolist())
         queries = [question.query for question in questions]
         for n, fits in enumerate(fitting(self._prompts(shown, queries))):
@@ -149,6 +168,10 @@ class Predictor:
                 )
         dropped = [len(q.labels) - len(shots) for q, shots in zip(questions, shown, strict=True)]
         return shown, np.array(dropped, np.int64)
+
+
+def _shots(question: Question, places: Ints) -> list[Shot]:
+    return list(zip(question.texts[places], question.labels[places].tolist(), strict=True))
 
 
 def _deciders(read: NDArray[np.bool_], voted: NDArray[np.bool_]) -> list[str]:

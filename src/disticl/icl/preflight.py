@@ -6,10 +6,12 @@ from pathlib import Path
 from disticl.clients.tariff import Tariff
 from disticl.data.combining import merge, require_same_names, swap_proxy
 from disticl.data.dataset import Dataset
+from disticl.data.hub import model_config
 from disticl.data.loading import load_dataset
 from disticl.data.sources import Source, require_unchanged
 from disticl.data.splits import proxy_rows
 from disticl.errors import DisticlError, print_warning
+from disticl.icl.methods.method_file import MethodFile
 from disticl.icl.plan.study import Plan
 from disticl.icl.settings.experiments import Case, check_partition
 from disticl.icl.workload import workload
@@ -17,6 +19,7 @@ from disticl.llm.openai.endpoint import EndpointLLM
 from disticl.llm.openai.keys import api_key
 from disticl.plan.checks import SKIP_HINT, check_models, checked_copy
 from disticl.plan.jobs import Job
+from disticl.retrieval.encoder import resolve_prefixes
 from disticl.settings.llms import LLM
 
 _PROBE_RETRIES = 2  # a few seconds
@@ -31,9 +34,15 @@ def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
     for note in plan.idle_skips():
         print_warning(note)
     check_endpoints(pending)
+    for code in {job.paths["code"] for job in pending if "code" in job.paths}:
+        MethodFile(Path(code))
     datasets = check_data(plan, wanted)
     check_endpoints(pending, probe=True)
     check_models(pending)
+    for job in pending:
+        if job.rule == "embed" and "prefixes" in job.settings:
+            name = job.settings["encoder"]
+            resolve_prefixes(name, model_config(name).parent, job.settings["prefixes"])
     for job in pending:
         if job.rule == "load" and job.path in datasets:
             datasets[job.path].save(checked_copy(job.path))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from disticl.data.columns import USUAL, Dialect, column_key
+from disticl.data.columns import USUAL, Dialect, TextColumn, column_key
 from disticl.data.dataset import Dataset
 from disticl.data.files import count, read_examples
 from disticl.data.loading import load_dataset
@@ -45,7 +45,7 @@ def write_study(
     out: Path,
     files: Sequence[Path],
     test: Path | None = None,
-    text_column: str | None = None,
+    text_column: TextColumn = None,
     label_column: str | None = None,
     client_column: str | None = None,
     llm: str = NO_LLM,
@@ -62,6 +62,10 @@ def write_study(
         "client_files": [str(path) for path in files],
         "test": str(test) if test else None,
         "text_column": text_column,
+        # A column may itself be called "text", and then the usual template would lack the others.
+        "template": "".join(f"{{{own}}}" for own in text_column) + "{label}"
+        if isinstance(text_column, list) and len(text_column) > 1
+        else Task().template,
         "label_column": label_column,
         "client_column": client_column,
     }
@@ -75,7 +79,7 @@ def write_study(
 
 
 def _client_column(
-    path: Path, text_column: str | None, label_column: str | None, dialect: Dialect | None
+    path: Path, text_column: TextColumn, label_column: str | None, dialect: Dialect | None
 ) -> str | None:
     columns = read_examples(path, text_column, label_column, dialect=dialect).table.columns
     unused = [name for n, name in enumerate(columns.header) if n not in columns.positions.values()]
@@ -144,7 +148,9 @@ def _sizes(data: Dataset, llm: str) -> _Sizes:
     )
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: str | Sequence[str]) -> str:
+    if not isinstance(text, str):
+        return f"[{', '.join(map(_quoted, text))}]"
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**9).strip()
 
 
@@ -153,6 +159,10 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         key: getattr(task, key)
         for key in ("client_column", "text_column", "label_column", "encoding")
     }
+    template = "Text: {text}\nLabel: {label}"
+    if isinstance(task.text_column, tuple):
+        fields = (f"{own.capitalize()}: {{{own}}}\n" for own in task.text_column)
+        template = "".join(fields) + "Label: {label}"
     methods = "singleton, uniform, learned, infinite, two_phase, moments, ridge, cascade"
     lines = [
         ("# Paths are relative to the folder in which you call `disticl run`.", ""),
@@ -183,9 +193,14 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         ("\n    # The prompt, which only an LLM reads.", ""),
         *[("    prompt: auto", "try this wording and three general ones")] * (llm != NO_LLM),
         ('    instruction: "Give each text its label."', ""),
-        (r'    template: "Text: {text}\nLabel: {label}"', ""),
+        (f"    template: {_quoted(template)}", ""),
     ]
     if len(classes) <= _LISTED_LABELS:
         lines.append(("    labels:", "as in the files: the word for it in the prompt"))
         lines += [(f"      {_quoted(label)}: {_quoted(label)}", "") for label in classes]
+    if llm != NO_LLM:
+        lines += [
+            ("\n# Listed here, coverage and sites put their texts to the LLM too.", ""),
+            ("designs:\n  main:\n    show: [accuracy, paired, cost, classes, coverage, sites]", ""),
+        ]
     return "".join(f"{line:<24}  # {note}\n" if note else f"{line}\n" for line, note in lines)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from disticl.data.dataset import Dataset
+from disticl.data.holdout import texts_per_site
 from disticl.data.splits import query_rows
 from disticl.icl.plan import pools
 from disticl.icl.plan.study import Plan
-from disticl.icl.settings.names import METHODS
 from disticl.icl.settings.tasks import Task
-from disticl.llm.prompts import build_prompt
+from disticl.llm.prompts import build_prompt, in_every_column
 from disticl.plan.jobs import Job
 
 _CHARACTERS_PER_TOKEN = 4.2  # English text in the tokenizers of GPT-2 and Llama
@@ -64,6 +64,9 @@ def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
                         count, tokens = _prompts(graph.case.task, data, trial, queries, length)
                         tried = len(graph.case.task.candidates)
                         add(job, llm.name, tried * count, tried * tokens, trial.path)
+        for job in _asking(plan.side_jobs.get(graph.original.path, [])):
+            name = job.settings["llm"]["name"]
+            add(job, name, *_prompts(graph.case.task, data, job, queries, length))
     return [Work(*key, *total) for key, total in totals.items()]
 
 
@@ -82,10 +85,16 @@ def _prompts(
     """How many prompts an inference job builds over all seeds, and their tokens."""
     retrieval = job.upstream("retrieved")[0].settings
     method = retrieval.get("method", "cascade")  # which asks about all the queries at most
-    variants = (data.clients or task.clients) if METHODS[method].each_client else 1
-    count = retrieval.get("tuning", queries) * len(retrieval["seeds"]) * variants
+    variants = (data.clients or task.clients) if method == "singleton" else 1
+    if "seeds" in retrieval:
+        count = retrieval.get("tuning", queries) * len(retrieval["seeds"]) * variants
+    else:  # the sites' own texts, alone and federated
+        count = 2 * min(
+            data.n_train, data.clients * texts_per_site(data.clients, retrieval["max_queries"])
+        )
     count /= job.settings.get("shards", 1)
     shots = 0 if method == "zero_shot" else task.k
     wording = task.wording.model_copy(update={"labels": task.labels or data.classes})
-    frame = build_prompt(wording, [("", n % len(data.classes)) for n in range(shots)], "")
+    blank = in_every_column(wording.template, "")
+    frame = build_prompt(wording, [(blank, n % len(data.classes)) for n in range(shots)], blank)
     return count, count * (len(frame) / _CHARACTERS_PER_TOKEN + (shots + 1) * length)

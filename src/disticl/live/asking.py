@@ -1,7 +1,7 @@
 """Put one batch of queries to a live network, and account for what each of them cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -9,37 +9,14 @@ import numpy as np
 from disticl.arrays import Floats, Ints
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError, print_warning
-from disticl.icl.methods.base import Context, Gathered
-from disticl.icl.methods.registry import GATHER
+from disticl.icl.methods import baselines, two_phase
+from disticl.icl.methods.base import Context, Gathered, Method
 from disticl.icl.predictor import Answers, Predictor, Question
-from disticl.icl.settings.names import METHODS
+from disticl.live.answers import Answer, Example
 from disticl.live.members import IDS_PER_MEMBER, Classes
 from disticl.live.network import LiveNetwork, NoSiteError
 
-
-@dataclass(frozen=True)
-class Example:
-    """An example that a site gave. `text` is None if the site shares only labels."""
-
-    client: str
-    label: str
-    distance: float
-    text: str | None
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    label: str
-    probabilities: dict[str, float]
-    examples: list[Example]  # nearest first
-    examples_sent: dict[str, int]  # by client
-    distances_sent: dict[str, int]
-    spent: float  # by the prices given, or 0
-    unreachable: list[str]
-    reasons: dict[str, str]  # why each of those gave no answer
-    decided_by: str  # "llm", "vote", "both" or "ridge"; "none" with nothing to go by
-    examples_used: int  # in the prompt or the vote
+_ASKS_NOBODY = (baselines.zero_shot, baselines.proxy_only)
 
 
 @dataclass(frozen=True)
@@ -56,9 +33,9 @@ class Asking:
     predictor: Predictor
     classes: Classes
     words: Mapping[str, str]  # for the prompt, by `label_key`
-    _warned: set[str] = field(default_factory=set)
+    warned: set[str]  # the notes that have been printed
 
-    def answer(self, method: str, texts: Sequence[str], vectors: Floats) -> list[Answer]:
+    def answer(self, method: Method, texts: Sequence[str], vectors: Floats) -> list[Answer]:
         network, fetched = self.network, self._filled(method, texts, vectors)
         names, found = self._predict([own.question for own in fetched])
         answers = [
@@ -80,21 +57,21 @@ class Asking:
         self._warn(found)
         return answers
 
-    def _filled(self, method: str, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
+    def _filled(self, method: Method, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
         """A query that a failed site left short of examples is put to the others, by `two_phase`.
 
         Not under a spending cap, though: a site may have billed the reply that was lost.
         """
-        network, full = self.network, min(self.context.k, self.context.total)
-        heeded = len(network.failures) if method == "two_phase" else 0
+        network, full = self.network, min(self.context.k, self.context.budget)
+        heeded = len(network.failures) if method is two_phase.gather else 0
         fetched = self._fetch(method, texts, vectors)
-        while METHODS[method].clients and network.tariff.cap == inf:
+        while method not in _ASKS_NOBODY and network.tariff.cap == inf:
             short = [n for n, own in enumerate(fetched) if len(own.question.labels) < full]
             if not short or heeded == len(network.failures):
                 break
             heeded = len(network.failures)
             try:
-                again = self._fetch("two_phase", [texts[n] for n in short], vectors[short])
+                again = self._fetch(two_phase.gather, [texts[n] for n in short], vectors[short])
             except NoSiteError:
                 if not all(own.examples for own in fetched):
                     raise
@@ -104,10 +81,9 @@ class Asking:
                 fetched[n] = replace(better, sent=fetched[n].sent + new.sent)
         return fetched
 
-    def _fetch(self, method: str, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
+    def _fetch(self, method: Method, texts: Sequence[str], vectors: Floats) -> list[_Fetched]:
         network = self.network
-        summaries = network.published(vectors.shape[1]) if METHODS[method].summaries else []
-        gathered = GATHER[method](replace(self.context, summaries=summaries), vectors)
+        gathered = method(replace(self.context), vectors)  # a new one asks for the summaries anew
         chosen, tally = gathered.chosen, network.tally(len(texts))
         given = examples_given(gathered, network.names, list(self.classes.names))
         shared = np.where(chosen.texts == "", np.array(None), chosen.texts)
@@ -127,8 +103,8 @@ class Asking:
         words = tuple(self.words.get(label_key(name), name) for name in names)
         if len(set(words)) < len(words):
             raise DisticlError("two labels have the same word in the prompt")
-        for key in self.words.keys() - set(map(label_key, names)) - self._warned:
-            self._warned.add(key)
+        for key in self.words.keys() - set(map(label_key, names)) - self.warned:
+            self.warned.add(key)
             print_warning(f"no site has the label {key!r}, so its word is not used")
         prompt = self.predictor.prompt.model_copy(update={"labels": words})
         return names, replace(self.predictor, prompt=prompt).predict(asked)
@@ -145,8 +121,8 @@ class Asking:
         ] * found.unmatched
         notes += ["some answers rest on no example, and are guesses"] * ("none" in found.decided_by)
         for note in notes:
-            if note not in self._warned:
-                self._warned.add(note)
+            if note not in self.warned:
+                self.warned.add(note)
                 print_warning(note)
 
 

@@ -48,8 +48,8 @@ def fit_allocator(
 
         budgets, levels = collect_budgets(network, vectors, task.k), (task.delta, task.quant_ratio)
         allocator = train_allocator(vectors, budgets, task.k, *levels, seed, network.ledger)
-    sites = [member.greet().name for member in members]
-    made_for = {"sites": sites, "encoder": encoder.revision, "k": task.k}
+    sites = [(member.info or member.greet()).name for member in members]
+    made_for = {"sites": sites, "encoder": encoder.signature, "k": task.k}
     replace(allocator, made_for=made_for).save(path)
 
 
@@ -73,7 +73,7 @@ def check_allocator(
         raise DisticlError(
             f"{path} belongs to a study; train one for these sites with `disticl fit`"
         )
-    if facts["encoder"] != encoder.revision:
+    if facts["encoder"] != encoder.signature:
         raise DisticlError(f"{path} was trained with another encoder; train it again")
     if facts["k"] != k:
         raise DisticlError(f"{path} was trained for k = {facts['k']}; ask with that k")

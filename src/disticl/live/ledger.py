@@ -1,23 +1,26 @@
 """The lasting record of what crossed, request by request. Sites and the server each keep one.
 
-It holds counts, hashes and private releases, and never a token, a query or a text.
+It holds counts, hashes and what the site has published, and never a token, a query or a text.
 """
 
 import hashlib
+import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from disticl.errors import DisticlError
 from disticl.files import FORMATS
-from disticl.live.wire import Bill, Spent
+from disticl.live.wire import Bill, Publication, Spent
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS requests (
     party TEXT, id TEXT, digest TEXT, examples INTEGER, distances INTEGER,
     at TEXT DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (party, id));
@@ -25,6 +28,15 @@ CREATE TABLE IF NOT EXISTS totals (party TEXT PRIMARY KEY, examples INTEGER, dis
 CREATE TABLE IF NOT EXISTS releases (
     terms TEXT, content TEXT, epsilon REAL, delta REAL, message TEXT,
     at TEXT DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE IF NOT EXISTS disclosed (
+    party TEXT, row TEXT, shared TEXT, times INTEGER, first TEXT, last TEXT,
+    PRIMARY KEY (party, row, shared)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS rows_seen (party TEXT PRIMARY KEY, rows INTEGER);
+CREATE TABLE IF NOT EXISTS publications (
+    kind TEXT PRIMARY KEY, terms TEXT, content TEXT, message TEXT);
+CREATE TABLE IF NOT EXISTS deliveries (
+    party TEXT, kind TEXT, digest TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE IF NOT EXISTS reading (options TEXT);
 PRAGMA user_version = {FORMATS["ledger"]};
 """
 _RELEASE = "terms, content, epsilon, delta, message"
@@ -46,6 +58,31 @@ class Release(NamedTuple):
     epsilon: float
     delta: float
     message: str
+
+
+class Published(NamedTuple):
+    """A summary or plain statistics as they are sent, with the same two hashes."""
+
+    terms: str
+    content: str
+    message: str
+
+
+class Leaving(NamedTuple):
+    """The rows in one reply, by their keys and with repeats."""
+
+    rows: Sequence[str] = ()
+    shared: str = ""  # what of them: text, paraphrases or labels
+    quota: int | None = None  # of distinct rows
+
+
+class Disclosure(NamedTuple):
+    party: str
+    row: str
+    shared: str
+    times: int
+    first: str  # UTC
+    last: str
 
 
 def fingerprint(*parts: str) -> str:
@@ -72,7 +109,13 @@ class LedgerFile:
             db.execute("INSERT INTO requests (party, id) VALUES (?, ?)", (party, request_id))
 
     def charge(
-        self, party: str, request_id: str, bill: Bill, digest: str = "", quota: Bill | None = None
+        self,
+        party: str,
+        request_id: str,
+        bill: Bill,
+        digest: str = "",
+        quota: Bill | None = None,
+        leaving: Leaving | None = None,
     ) -> None:
         """Bill a request once, however often it comes. The check and the entry are one step."""
         with self._transaction() as db:
@@ -89,6 +132,8 @@ class LedgerFile:
             for kind, amount in bill:
                 if quota and amount and after[kind] > getattr(quota, kind):
                     raise QuotaError(f"the request exceeds this token's quota of {kind}")
+            if leaving and leaving.rows:
+                self._disclose(party, leaving)
             db.execute(
                 "REPLACE INTO requests (party, id, digest, examples, distances) "
                 "VALUES (?, ?, ?, ?, ?)",
@@ -97,6 +142,75 @@ class LedgerFile:
             db.execute(
                 "REPLACE INTO totals VALUES (?, ?, ?)",
                 (party, after["examples"], after["distances"]),
+            )
+
+    def _disclose(self, party: str, leaving: Leaving) -> None:
+        times, db = Counter(leaving.rows), self._db
+        known = "SELECT 1 FROM disclosed WHERE party = ? AND row = ?"
+        if new := sum(not db.execute(known, (party, row)).fetchone() for row in times):
+            before = db.execute("SELECT total(rows) FROM rows_seen WHERE party = ?", (party,))
+            seen = int(before.fetchone()[0]) + new
+            if leaving.quota is not None and seen > leaving.quota:
+                raise QuotaError("the request exceeds this token's quota of distinct rows")
+            db.execute("REPLACE INTO rows_seen VALUES (?, ?)", (party, seen))
+        db.executemany(
+            "INSERT INTO disclosed VALUES (?, ?, ?, ?, CURRENT_TIMESTAMP, CURRENT_TIMESTAMP) "
+            "ON CONFLICT DO UPDATE SET times = times + excluded.times, last = excluded.last",
+            [(party, row, leaving.shared, count) for row, count in times.items()],
+        )
+
+    def disclosures(self) -> list[Disclosure]:
+        with self._transaction() as db:
+            return [*map(Disclosure._make, db.execute("SELECT * FROM disclosed ORDER BY first"))]
+
+    def unattributed(self) -> int:
+        """The examples that were sent while the ledger was of version 1, which named no rows."""
+        query = "SELECT (SELECT total(examples) FROM totals) - (SELECT total(times) FROM disclosed)"
+        with self._transaction() as db:
+            return int(db.execute(query).fetchone()[0])
+
+    def published(self, kind: Publication) -> Published | None:
+        query = "SELECT terms, content, message FROM publications WHERE kind = ?"
+        with self._transaction() as db:
+            row = db.execute(query, (kind,)).fetchone()
+        return Published(*row) if row else None
+
+    def publish(self, kind: Publication, first: Published) -> Published:
+        """Returns the one that stands, which is another if that came earlier."""
+        with self._transaction() as db:
+            db.execute("INSERT OR IGNORE INTO publications VALUES (?, ?, ?, ?)", (kind, *first))
+        return self.published(kind) or first
+
+    def withdraw(self, kind: Publication) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM publications WHERE kind = ?", (kind,))
+
+    def deliver(self, party: str, kind: Publication, message: bytes) -> None:
+        digest = hashlib.sha256(message).hexdigest()[:32]
+        with self._transaction() as db:
+            db.execute(
+                "INSERT INTO deliveries (party, kind, digest) VALUES (?, ?, ?)",
+                (party, kind, digest),
+            )
+
+    def deliveries(self, party: str | None = None) -> dict[str, int]:
+        """How often summaries and statistics went to this party, or to any."""
+        query = (
+            "SELECT kind, count(*) FROM deliveries WHERE party = coalesce(?, party) GROUP BY kind"
+        )
+        with self._transaction() as db:
+            return dict(db.execute(query, (party,)).fetchall())
+
+    def reading(self) -> dict[str, Any]:
+        """The columns and dialect with which the site last read its file."""
+        with self._transaction() as db:
+            row = db.execute("SELECT options FROM reading").fetchone()
+        return dict(json.loads(row[0])) if row else {}
+
+    def note_reading(self, options: Mapping[str, Any]) -> None:
+        with self._transaction() as db:
+            db.execute(
+                "REPLACE INTO reading (rowid, options) VALUES (1, ?)", (json.dumps(options),)
             )
 
     def total(self, party: str) -> Bill:

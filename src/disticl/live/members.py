@@ -1,7 +1,8 @@
 """Make a site, whether a file or a URL, into a client of the methods."""
 
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,16 +20,17 @@ from disticl.live.wire import Cluster, Info, Kind, decode_vectors
 from disticl.retrieval.encoder import Encoder
 
 IDS_PER_MEMBER = 1 << 32
+_GREET_AGAIN = 3.0  # seconds
 _RECIPE_FLAGS = {"encoder": "--encoder", "feature_model": "--feature-model", "template": "--public"}
 
 
 class Classes:
     """Numbers the labels of all sites alike, whatever their spelling. A late site may add some."""
 
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self._numbers: dict[str, int] = {}
-        self._held: dict[object, set[int]] = {}
+    def __init__(self, names: Sequence[str] = (), aliases: Mapping[str, int] | None = None) -> None:
+        """A study's classes are always offered. `aliases` number the `label_key`s for them."""
+        self.names, self._numbers = list(names), dict(aliases or {})
+        self._held: dict[object, set[int]] = {None: set(range(len(names)))}
         self._lock = threading.Lock()
 
     def announce(self, site: object, labels: Sequence[str]) -> dict[str, int]:
@@ -51,28 +53,33 @@ class Member:
     """Sites send no ids. An example's id here is its site and its rank there, which breaks ties
     just as the rows of the sites' files, laid end to end, would."""
 
-    def __init__(
-        self, name: str, position: int, site: Site | RemoteSite, featuriser: Featuriser
-    ) -> None:
-        self.name, self.site, self._featuriser = name, site, featuriser
+    def __init__(self, name: str, position: int, site: Site | RemoteSite) -> None:
+        self.name, self.site = name, site
         self.info: Info | None = None
+        self._greeted = 0.0
         self._first_id = position * IDS_PER_MEMBER
         self._numbers: dict[str, int] = {}
         self._summary: Summary | None = None
         self._admit_again: Callable[[Info], None] | None = None
 
+    @property
+    def due(self) -> bool:
+        """Whether to greet it, since it is new, has failed, or may have other labels by now."""
+        return not self.info or time.monotonic() - self._greeted > _GREET_AGAIN
+
     def greet(self) -> Info:
-        return self.info or (self.site.info if isinstance(self.site, Site) else self.site.greet())
+        return self.site.info if isinstance(self.site, Site) else self.site.greet()
+
+    def check(self, info: Info, encoder: Encoder) -> None:
+        if info.revision != encoder.signature:
+            raise DisticlError(_mismatch(self.name, info, encoder))
 
     def admit(self, info: Info, encoder: Encoder, classes: Classes) -> None:
-        if info is self.info:
+        self._greeted = time.monotonic()
+        if info == self.info:
             return
-        if info.revision != encoder.revision:
-            raise DisticlError(
-                f"{self.name} uses the encoder {info.encoder!r} at {info.revision[:12]!r} and this "
-                f"server uses {encoder.name!r} at {encoder.revision[:12]!r}; distances compare "
-                "only when all use the same `--encoder`"
-            )
+        self.info = None
+        self.check(info, encoder)
         self._numbers = classes.announce(self, info.labels)
         self._admit_again = partial(self.admit, encoder=encoder, classes=classes)
         self.info, self._summary = info, None
@@ -94,8 +101,10 @@ class Member:
             self._summary = Summary(sent.size, [*map(_group, sent.clusters)], counts)
         return self._summary
 
-    def statistics(self, classes: int) -> Statistics:
-        site, ours = self.site, self._featuriser
+    def statistics(self, classes: int, ours: Featuriser | None = None) -> Statistics:
+        """`ours` says how the features must have been made."""
+        assert ours is not None
+        site = self.site
         sent = site.sums(ours) if isinstance(site, Site) else site.sums()
         for key, flag in _RECIPE_FLAGS.items():
             if getattr(sent.recipe, key) != getattr(ours.recipe, key):
@@ -111,7 +120,10 @@ class Member:
 
     def _number(self, label: str) -> int:
         if label not in self._numbers and self._admit_again and isinstance(self.site, RemoteSite):
-            self._admit_again(self.site.greet())  # it may have restarted with other labels
+            try:
+                self._admit_again(self.site.greet())  # its file may have changed
+            except DisticlError as error:
+                raise SiteError(str(error)) from None
         if label not in self._numbers:
             raise SiteError("it sent a label that it had not announced")
         return self._numbers[label]
@@ -129,6 +141,21 @@ class Member:
             if found.labels:
                 result.labels[place] = [self._number(label) for label in found.labels[n]]
         return result
+
+
+def _mismatch(name: str, info: Info, encoder: Encoder) -> str:
+    if info.revision.partition("+")[0] == encoder.revision:
+        for key in ("query_prefix", "passage_prefix", "normalize"):
+            if (theirs := getattr(info, key)) != (ours := getattr(encoder, key)):
+                return (
+                    f"{name} has the {key} {str(theirs)[:80]!r} and this server has {str(ours)!r}; "
+                    f"distances compare only when all use the same --{key.replace('_', '-')}"
+                )
+    return (
+        f"{name} uses the encoder {info.encoder!r} at {info.revision[:12]!r} and this server uses "
+        f"{encoder.name!r} at {encoder.revision[:12]!r}; distances compare only when all use the "
+        "same `--encoder`"
+    )
 
 
 def _group(cluster: Cluster) -> Group:

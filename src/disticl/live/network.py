@@ -15,7 +15,7 @@ from disticl.clients.tariff import Tariff
 from disticl.errors import DisticlError
 from disticl.live.members import Classes, Member
 from disticl.live.remote import RemoteSite, SiteError
-from disticl.live.wire import MOST_QUERIES
+from disticl.live.wire import MOST_QUERIES, Info
 from disticl.retrieval.encoder import Encoder
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ class LiveNetwork(Network):
         self._members, self._timeout = members, timeout
         self.names = [member.name for member in members]
         self.failures: dict[str, str] = {}
+        self.slow: list[Member] = []  # those that failed by keeping it waiting
 
     @property
     def report(self) -> str:
@@ -48,10 +49,24 @@ class LiveNetwork(Network):
         if self.failures:
             raise DisticlError(f"training needs every site. {self.report}")
 
-    def connect(self, encoder: Encoder, classes: Classes) -> None:
-        greetings = self.call({member: member.greet for member in self._members if not member.info})
-        for member, info in greetings.items():
-            member.admit(info, encoder, classes)
+    def connect(self, encoder: Encoder, classes: Classes, strict: bool = True) -> None:
+        """A site with another encoder or protocol is an error if `strict`, and else has failed."""
+
+        def greet(member: Member) -> Info:
+            try:
+                return member.greet()
+            except DisticlError as error:
+                raise error if strict else SiteError(str(error)) from None
+
+        due = [m for m in self._members if m.due and m.name not in self.failures]
+        for member, info in self.call({member: partial(greet, member) for member in due}).items():
+            try:
+                member.admit(info, encoder, classes)
+            except DisticlError as error:
+                if strict:
+                    raise
+                self.failures[member.name] = str(error)
+        self._require_one()
 
     def published(self, width: int) -> list[Summary]:
         """A site that has failed counts as empty, so that its budget goes to the others."""
@@ -77,10 +92,14 @@ class LiveNetwork(Network):
                 results[member] = pending[member].result(left) if member in pending else task()
             except (SiteError, TimeoutError) as error:
                 self.failures[member.name] = str(error) or f"no answer within {self._timeout:g} s"
+                self.slow += [member] * isinstance(error, TimeoutError)
                 member.info = None  # it may come back with other data or another encoder
+        self._require_one()
+        return results
+
+    def _require_one(self) -> None:
         if len(self.failures) == len(self._members):
             raise NoSiteError(f"no site answered. {self.report}")
-        return results
 
     def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
         replies = self.call(

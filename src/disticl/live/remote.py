@@ -34,7 +34,7 @@ _NO_STATISTICS = {
 
 
 class SiteError(Exception):
-    """A site is down, slow, or sends nonsense. The message is safe to show and to log."""
+    """A site is down, or sends nonsense. The message is safe to show and to log."""
 
 
 class RemoteSite:
@@ -53,7 +53,7 @@ class RemoteSite:
             raise DisticlError(f"cannot use the certificates in {ca_file}: {error}") from None
         self._url, self._ledger, self._timeout = url, ledger, timeout
         self._revision: str | None = None
-        self.spent: wire.Spent | None = None  # as of the last audit
+        self.account: wire.Account | None = None  # as of the last audit
         self._party = f"{url.rstrip('/')} {fingerprint(token)}"
         self._routes = {route: httpx.URL(f"{url.rstrip('/')}{route}") for route in _ROUTES}
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
@@ -79,10 +79,10 @@ class RemoteSite:
 
     @property
     def published(self) -> wire.Published:
-        return _parse(wire.Published, self._send("/summary", None))
+        return _parse(wire.Published, self._fetch("/summary", "summaries"))
 
     def sums(self) -> wire.Sums:
-        return _parse(wire.Sums, self._send("/statistics", None))
+        return _parse(wire.Sums, self._fetch("/statistics", "statistics"))
 
     def search(self, kind: wire.Kind, queries: Floats, budgets: Ints) -> wire.Found:
         request_id = uuid.uuid4().hex
@@ -115,8 +115,13 @@ class RemoteSite:
             account = _parse(wire.Account, self._send("/ledger", audit))
             for request_id in account.requests.keys() & set(audit.request_ids):
                 self._ledger.charge(self._party, request_id, account.requests[request_id])
-        self.spent = account.privacy
+        self.account = account
         return self._ledger.total(self._party), account.total
+
+    def _fetch(self, path: str, kind: wire.Publication) -> bytes:
+        content = self._send(path, None)
+        self._ledger.deliver(self._party, kind, content)
+        return content
 
     def _send(self, path: str, message: wire.Message | None) -> bytes:
         """A broken connection is tried once more. The site knows the request again by its id."""
@@ -125,7 +130,7 @@ class RemoteSite:
             try:
                 return self._exchange(path, message, deadline)
             except httpx.TimeoutException:
-                raise SiteError(f"no answer within {self._timeout:g} s") from None
+                raise TimeoutError from None
             except httpx.ConnectError as error:
                 raise SiteError(f"cannot connect ({error})") from None
             except TooLargeError as error:

@@ -1,6 +1,6 @@
 """Fit `ridge` from the sites' statistics, and answer with it when no site is there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -9,12 +9,11 @@ from typing import Self
 
 from disticl.errors import DisticlError
 from disticl.icl.methods.ridge import Ridge, fit_private, fit_ridge
-from disticl.live.asking import Answer
+from disticl.live.answers import Answer, by_ridge
 from disticl.live.members import Member
 from disticl.live.network import LiveNetwork
 from disticl.live.public import Public
 from disticl.live.sums import Featuriser
-from disticl.progress import batches
 from disticl.retrieval.encoder import Encoder
 from disticl.settings.names import MIN_GROUP
 
@@ -33,7 +32,9 @@ class RidgeModel:
         featuriser: Featuriser,
     ) -> Self:
         network.require_all()
-        sent = network.call({own: partial(own.statistics, len(labels)) for own in members})
+        sent = network.call(
+            {own: partial(own.statistics, len(labels), featuriser) for own in members}
+        )
         network.require_all()
         width = featuriser([]).shape[1]
         for member, own in sent.items():
@@ -49,11 +50,13 @@ class RidgeModel:
         if not private and not total.counts.any():
             raise DisticlError(f"ridge needs a site with {MIN_GROUP} different texts of one label")
         ridge = fit_private(total, featuriser.whitening) if private else fit_ridge(total)
-        model = featuriser.model
+        model, encoder = featuriser.model, featuriser.encoder
         facts = {
             "labels": list(labels),
-            "encoder": _pinned(featuriser.encoder.name, featuriser.encoder.revision),
-            "feature_model": _pinned(model.name, model.revision) if model else None,
+            "encoder": pinned(encoder.name, encoder.revision),
+            "normalize": encoder.normalize,
+            "prefixes": [encoder.query_prefix, encoder.passage_prefix],
+            "feature_model": pinned(model.name, model.revision) if model else None,
             "template": featuriser.public.template,
             "recipe": featuriser.recipe.model_dump(),
             "bytes": sum(own.bytes for own in sent.values()),
@@ -68,31 +71,20 @@ class RidgeModel:
         facts = ridge.facts
         if "recipe" not in facts:
             raise DisticlError(f"{path} belongs to a study; make one with `disticl fit`")
-        encoder, public = Encoder.nearest_copy(facts["encoder"]), Public(template=facts["template"])
+        options = facts.get("normalize", False), facts.get("prefixes", ("", ""))
+        encoder = Encoder.nearest_copy(facts["encoder"], *options)
+        public = Public(template=facts["template"])
         featuriser = Featuriser(encoder, facts["feature_model"], public)
         if featuriser.recipe.model_dump() != facts["recipe"]:
             raise DisticlError(f"the encoder or feature model of {path} has changed; fit it again")
         return cls(ridge, featuriser)
 
-    def answer(self, texts: Sequence[str], clients: Sequence[str]) -> Iterator[Answer]:
-        labels = self.ridge.facts["labels"]
-        for part in batches("asking", len(texts), "texts", 256):
-            table = self.ridge.probabilities(self.featuriser(texts[part]))
-            for text, odds in zip(texts[part], table, strict=True):
-                yield Answer(
-                    text=text,
-                    label=labels[odds.argmax()],
-                    probabilities=dict(zip(labels, odds.tolist(), strict=True)),
-                    examples=[],
-                    examples_sent=dict.fromkeys(clients, 0),
-                    distances_sent=dict.fromkeys(clients, 0),
-                    spent=0.0,
-                    unreachable=[],
-                    reasons={},
-                    decided_by="ridge",
-                    examples_used=0,
-                )
+    def answer(self, texts: Sequence[str], clients: Sequence[str]) -> list[Answer]:
+        table, labels = self.ridge.probabilities(self.featuriser(texts)), self.ridge.facts["labels"]
+        return [
+            by_ridge(text, labels, odds, clients) for text, odds in zip(texts, table, strict=True)
+        ]
 
 
-def _pinned(name: str, revision: str) -> str:
+def pinned(name: str, revision: str) -> str:
     return str(Path(name).resolve()) if Path(name).is_dir() else f"{name}@{revision}"

@@ -1,4 +1,4 @@
-"""Open a site's port and serve on it."""
+"""Open the port of a site or of the service, and serve on it."""
 
 import asyncio
 import ipaddress
@@ -15,6 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from disticl.errors import DisticlError
 
 _PATIENCE = 60  # seconds for a whole request to arrive, after the connection or the last reply
+_MOST_CONNECTIONS = 900  # beyond them uvicorn answers 503; a process usually has 1,024 files
 
 
 class _Impatient(H11Protocol):
@@ -76,7 +77,8 @@ class Listener:
         if not certificate and not ipaddress.ip_address(bound).is_loopback:
             print("Warning: without --tls-cert, tokens and texts travel in clear", file=sys.stderr)
 
-    def serve(self, app: FastAPI, announcement: str) -> None:
+    def serve(self, app: FastAPI, announcement: str, grace: int = 5) -> None:
+        """After SIGTERM or Ctrl-C, requests in flight have `grace` seconds to finish."""
         try:
             self._socket.listen(512)
         except OSError as error:
@@ -89,6 +91,7 @@ class Listener:
             ssl_keyfile=self._key,
             http=_Impatient,
             timeout_keep_alive=_PATIENCE,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=grace,
+            limit_concurrency=_MOST_CONNECTIONS,
         )
         uvicorn.Server(config).run([self._socket])

@@ -1,6 +1,7 @@
 """A site's examples, and the answers that it gives from them within its own limits."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,12 @@ from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.local import LocalClient
-from disticl.data.columns import Dialect
-from disticl.data.files import read_examples
-from disticl.errors import print_warning
 from disticl.live import wire
 from disticl.live.ledger import fingerprint
-from disticl.live.statistics_site import Rows, plain_sums
+from disticl.live.rows import Rows
+from disticl.live.statistics_site import describe, plain_sums
 from disticl.live.sums import Featuriser
-from disticl.live.wire import MOST_QUERIES, PROTOCOL, Found, Info, Kind, Share
+from disticl.live.wire import MOST_QUERIES, Found, Kind, Share
 from disticl.retrieval.encoder import Encoder
 from disticl.retrieval.index import Index
 from disticl.settings.names import MIN_GROUP
@@ -32,24 +31,21 @@ class Limits:
 
 
 class Site:
+    """It never changes. A site whose file has changed makes another."""
+
     def __init__(
         self,
-        path: Path,
+        rows: Rows,
         encoder: Encoder,
         cache_dir: Path,
         share: Share = "text",
         limits: Limits | None = None,
-        text_column: str | None = None,
-        label_column: str | None = None,
-        dialect: Dialect | None = None,
+        passages: bool = True,
     ) -> None:
-        # Only the paraphrases are read and embedded, so not even a distance tells of an original.
-        column = text_column or ("paraphrase" if share == "paraphrases" else None)
-        rows = read_examples(path, column, label_column, dialect=dialect)
-        for note in rows.notes:
-            print_warning(note)
+        """The proxy set has no `passages`: it is embedded like the queries that it stands for."""
         texts = rows.texts or ["one text, to learn the width"]
-        vectors = encoder.embed(texts, cache_dir, lambda n: rows.places[n])
+        places = rows.places or [f"{rows.name}, text {n + 1}" for n in range(len(texts))]
+        vectors = encoder.embed(texts, cache_dir, places.__getitem__, passages)
         self._names, labels = np.unique(np.array(rows.labels, object), return_inverse=True)
         self.size, self.width = len(rows.texts), vectors.shape[1]
         self.limits = limits or Limits()
@@ -60,23 +56,23 @@ class Site:
             np.array(rows.texts, object),
             self.limits.min_group,
         )
-        self._rows, self._cache_dir = Rows(rows.texts, rows.labels), cache_dir
+        self.rows, self._cache_dir = rows, cache_dir
         self._longest = float(np.linalg.norm(vectors, axis=1).max())
         self.version = fingerprint(share, repr(self.limits), *rows.texts, *rows.labels)
-        per_query = 16 * self.width // 3 + 12  # bytes: the vector in base64, and its budget
-        self.info = Info(
-            protocol=PROTOCOL,
-            name=path.stem,
-            encoder=Path(encoder.name).name,
-            revision=encoder.revision,
-            labels=self._names.tolist(),
-            share=share,
-            most_queries=max(1, min(MOST_QUERIES, (self.limits.request_bytes - 200) // per_query)),
+        self.terms = fingerprint(
+            encoder.signature, str([self.limits.min_group, share == "paraphrases"])
         )
+        per_query = 16 * self.width // 3 + 12  # bytes: the vector in base64, and its budget
+        most = max(1, min(MOST_QUERIES, (self.limits.request_bytes - 200) // per_query))
+        self.info = describe(rows.name, encoder, self._names.tolist(), share, most)
+
+    def as_client(self, numbers: Mapping[str, int]) -> LocalClient:
+        """For the server's own examples, with its numbers for the labels."""
+        renumbered = np.array([numbers[name] for name in self._names], np.int64)
+        return replace(self._client, labels=renumbered[self._client.labels])
 
     @cached_property
     def published(self) -> wire.Published:
-        """The same for every request: several different summaries would narrow the groups down."""
         summary = self._client.summary()
         clusters = [
             wire.Cluster.model_validate(
@@ -89,7 +85,7 @@ class Site:
 
     def sums(self, featuriser: Featuriser) -> wire.Sums:
         """For a file that the server reads itself."""
-        return plain_sums(self._rows, featuriser, self._cache_dir, self.limits.min_group)
+        return plain_sums(self.rows, featuriser, self._cache_dir, self.limits.min_group)
 
     def accepts(self, queries: Floats) -> bool:
         """Far outside the encoder's range all examples tie, which would search the whole index."""
@@ -99,6 +95,10 @@ class Site:
         return bool((np.linalg.norm(queries, axis=1) <= largest).all())
 
     def search(self, kind: Kind, queries: Floats, budgets: Ints) -> Found:
+        return self.find(kind, queries, budgets)[0]
+
+    def find(self, kind: Kind, queries: Floats, budgets: Ints) -> tuple[Found, list[int]]:
+        """The reply, and the positions of the rows that leave with it."""
         most = getattr(self.limits, f"{kind}_per_query")
         found = self._client.examples(queries, np.minimum(budgets, most))
         counts = found.present.sum(axis=1).tolist()
@@ -107,9 +107,10 @@ class Site:
             return [row[:count] for row, count in zip(table.tolist(), counts, strict=True)]
 
         if kind == "distances":
-            return Found(distances=rows(found.distances))
-        return Found(
+            return Found(distances=rows(found.distances)), []
+        reply = Found(
             distances=rows(found.distances),
             labels=rows(self._names[found.labels]),
             texts=None if self.info.share == "labels" else rows(found.texts),
         )
+        return reply, found.ids[found.present].tolist()

@@ -1,8 +1,5 @@
 """A site that offers summed statistics and nothing else, with or without differential privacy."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +10,9 @@ from disticl.data.labels import label_key
 from disticl.errors import DisticlError, print_warning
 from disticl.live import wire
 from disticl.live.ledger import LedgerFile, Release, fingerprint
+from disticl.live.rows import Rows
 from disticl.live.sums import Featuriser, pack
-
-
-@dataclass(frozen=True)
-class Rows:
-    texts: Sequence[str]
-    labels: Sequence[str]
+from disticl.retrieval.encoder import Encoder
 
 
 def plain_sums(rows: Rows, featuriser: Featuriser, cache_dir: Path, min_group: int) -> wire.Sums:
@@ -44,8 +37,7 @@ def private_sums(
     """The stored release. New noise is drawn only the first time, or with the operator's word."""
     public = featuriser.public
     terms = fingerprint(featuriser.recipe.model_dump_json(), public.digest, repr(budget))
-    content = fingerprint(json.dumps(sorted(zip(rows.texts, rows.labels, strict=True))))
-    last = ledger.last_release()
+    content, last = rows.content, ledger.last_release()
     if last and last.terms == terms and (last.content == content or not again):
         if last.content != content:
             print_warning(
@@ -73,14 +65,18 @@ def private_sums(
     return sums
 
 
-def describe(name: str, featuriser: Featuriser, sums: wire.Sums) -> wire.Info:
-    """Nothing here depends on the rows, except through `sums`."""
+def describe(
+    name: str, encoder: Encoder, labels: list[str], share: wire.Share, most_queries: int
+) -> wire.Info:
     return wire.Info(
         protocol=wire.PROTOCOL,
         name=name,
-        encoder=Path(featuriser.encoder.name).name,
-        revision=featuriser.encoder.revision,
-        labels=sums.labels,
-        share="statistics",
-        most_queries=wire.MOST_QUERIES,
+        encoder=Path(encoder.name).name,
+        revision=encoder.signature,
+        normalize=encoder.normalize,
+        query_prefix=encoder.query_prefix,
+        passage_prefix=encoder.passage_prefix,
+        labels=labels,
+        share=share,
+        most_queries=most_queries,
     )

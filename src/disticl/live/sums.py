@@ -15,29 +15,37 @@ from disticl.live import wire
 from disticl.live.ledger import fingerprint
 from disticl.live.public import Public
 from disticl.llm.features import FeatureModel, joined
+from disticl.llm.prompts import in_every_column
 from disticl.retrieval.encoder import Encoder
+from disticl.settings.names import Precision
 
 
 class Featuriser:
     """`feature_model` is NAME or NAME@REVISION. A copy on this machine is used first."""
 
-    def __init__(self, encoder: Encoder, feature_model: str | None, public: Public) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        feature_model: str | None,
+        public: Public,
+        precision: Precision = "fp32",
+    ) -> None:
         self.encoder, self.public, self.model = encoder, public, None
         if feature_model:
             local = Path(feature_model).is_dir()
             name, _, revision = (feature_model, "", "") if local else feature_model.partition("@")
             try:
-                self.model = FeatureModel(name, public.template, revision or None, offline=True)
+                self.model = FeatureModel(name, public.template, revision or None, precision, True)
             except DisticlError:
-                self.model = FeatureModel(name, public.template, revision or None)
+                self.model = FeatureModel(name, public.template, revision or None, precision)
         self.recipe = wire.Recipe(
-            encoder=encoder.revision,
+            encoder=encoder.signature,
             feature_model=self.model.revision if self.model else None,
             template=fingerprint(public.template) if self.model else None,
         )
 
     def __call__(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
-        some = texts or ["one text, to learn the width"]
+        some = texts or [in_every_column(self.public.template, "one text, to learn the width")]
         states = self.model.states(some, cache_dir) if self.model else None
         return joined(self.encoder.embed(some, cache_dir), states)[: len(texts)]
 

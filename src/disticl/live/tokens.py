@@ -14,11 +14,11 @@ def checked(token: str, source: str) -> str:
     return token
 
 
-def site_tokens() -> list[str]:
-    """One or several, separated by commas. Each has quotas of its own."""
-    if not os.environ.get(_VARIABLE, "").strip():
-        raise DisticlError(f"a site needs a token: export {_VARIABLE}=$(openssl rand -hex 16)")
-    return [checked(token.strip(), _VARIABLE) for token in os.environ[_VARIABLE].split(",")]
+def accepted_tokens(variable: str = _VARIABLE, who: str = "a site") -> list[str]:
+    """One or several, separated by commas. At a site, each has quotas of its own."""
+    if not os.environ.get(variable, "").strip():
+        raise DisticlError(f"{who} needs a token: export {variable}=$(openssl rand -hex 16)")
+    return [checked(token.strip(), variable) for token in os.environ[variable].split(",")]
 
 
 def server_token(position: int, url: str) -> str:

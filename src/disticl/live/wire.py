@@ -18,6 +18,7 @@ MOST_BUDGET = 10**6
 
 Share = Literal["text", "paraphrases", "labels", "statistics"]
 Kind = Literal["examples", "distances"]
+Publication = Literal["summaries", "statistics"]
 RequestId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")]
 Count = Annotated[int, Field(ge=0, le=2**62)]
 Size = Annotated[float, Field(ge=0, le=1e30)]
@@ -36,7 +37,12 @@ class Greeting(Message):
 class Info(Greeting):
     name: str = Field(max_length=255)
     encoder: str = Field(max_length=1000)
-    revision: str = Field(max_length=100)
+    revision: str = Field(
+        max_length=100, description="With a hash of the next three, if any is set."
+    )
+    normalize: bool = False
+    query_prefix: str = Field(default="", max_length=10_000)
+    passage_prefix: str = Field(default="", max_length=10_000)
     labels: list[Annotated[str, Field(pattern=r"\S")]] = Field(max_length=100_000)
     share: Share
     most_queries: int = Field(ge=1, description="How many queries fit into one request.")
@@ -123,6 +129,8 @@ class Account(Message):
     total: Bill
     requests: dict[str, Bill]
     privacy: Spent | None = None  # for all tokens together
+    summaries: Count = 0  # how often it was sent one
+    statistics: Count = 0
 
 
 class Refusal(Message):

@@ -60,9 +60,9 @@ def open_llm(
         from disticl.llm.openai.endpoint import EndpointLLM
 
         return EndpointLLM(entry)
-    from disticl.llm.local.huggingface import HuggingFaceLLM
+    from disticl.llm.local.seq2seq import local_model
 
-    return HuggingFaceLLM(
+    return local_model(
         entry.name, revision or entry.revision, entry.precision or precision, entry.chat, offline
     )
 

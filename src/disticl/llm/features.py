@@ -33,11 +33,13 @@ class FeatureModel:
         self._wording, self._lock = Prompt(template=template), threading.Lock()
         self.name, self.revision, self.identity = name, self._llm.revision, self._llm.identity
 
+    def prompts(self, texts: Sequence[str]) -> list[str]:
+        return [build_prompt(self._wording, [], text) for text in texts]
+
     def states(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
         cache = Cache(cache_dir and cache_dir / "states", [self.identity, _VERSION])
-        prompts = [build_prompt(self._wording, [], text) for text in texts]
         with self._lock:
-            rows = cache.rows(prompts, self._stream, "reading", "texts")
+            rows = cache.rows(self.prompts(texts), self._stream, "reading", "texts")
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
     def _stream(self, prompts: list[str]) -> Iterator[tuple[int, Floats]]:

@@ -64,7 +64,7 @@ def _try(name: str, revision: str | None, rule: str, chat: bool) -> None:
 
     if rule in ("embed", "features", "infer", "paraphrase"):
         try:
-            remembered(visible_files(files.folder), f"trial {rule == 'embed'} {chat}", trial)
+            remembered(visible_files(files.folder), f"trial {rule} {chat}", trial)
         except _NotTriedError:
             print_warning(f"{name} could not be tried here, so only its first job will check it")
 

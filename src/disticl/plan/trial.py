@@ -15,6 +15,10 @@ def main(rule: str, name: str, revision: str, chat: str) -> None:
         from disticl.retrieval.encoder import Encoder
 
         Encoder(name, revision=revision, offline=True).check()
+    elif rule == "infer":
+        from disticl.llm.local.seq2seq import local_model
+
+        local_model(name, revision, "auto", bool(chat), offline=True).check()
     else:
         from disticl.llm.local.huggingface import HuggingFaceLLM
 

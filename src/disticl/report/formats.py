@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from disticl.errors import visible
+from disticl.errors import spreadsheet_safe
 from disticl.report.intervals import NOT_RUN, Interval
 
 
@@ -46,11 +46,7 @@ class Table:
     rows: list[list[Cell]]
     notes: list[str]
     names: int = 1  # leading columns that name the row; the others hold numbers
-
-
-def spreadsheet_safe(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + visible(text)
+    label: str = ""  # for LaTeX's \ref
 
 
 def _csv(grid: Iterable[Iterable[str]]) -> str:
@@ -123,6 +119,8 @@ _LATEX = str.maketrans(
         "α": r"$\alpha$",
         "δ": r"$\delta$",
         "λ": r"$\lambda$",
+        "ε": r"$\varepsilon$",
+        "≤": r"$\le$",
     }
 )
 
@@ -144,6 +142,7 @@ def as_latex(table: Table) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_latex(table.title)}}}",
+        *[rf"\label{{{table.label}}}"] * bool(table.label),
         r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",

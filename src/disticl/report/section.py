@@ -58,7 +58,9 @@ def write_section(
     use_theme()
     for view, renderer in views.items():
         stem, table = f"{name}_{view}", _escaped(renderer.table(experiment))
-        titled = replace(table, title=f"{title}. {table.title}")
+        titled = replace(
+            table, title=f"{title}. {table.title}", label=f"tab:{section.parents[1].name}:{stem}"
+        )
         for ending, write in WRITERS.items():
             paths[stem + ending].write_text(write(titled), encoding="utf-8")
         rows = [

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -22,6 +23,7 @@ _OTHER_SCRIPTS = re.compile(
     r"|Arial Unicode|Microsoft YaHei$|PingFang SC$"
 )
 _NO_GLYPH = re.compile("missing from font|does not support .* natively")
+_SPARE_COLOURS = ("#EE3377", "#33BBEE", "#663333", "#AAAA00", "#225555", "#FFAABB", "#222255")
 _MARKERS = "XP<>v^*Dosdph"
 
 
@@ -39,7 +41,12 @@ class Palette:
         }
 
     def style(self, method: str) -> dict[str, Any]:
-        return dict(self._styles[method])
+        """A user's method has a style that follows from its name."""
+        number = zlib.crc32(method.encode())
+        colour, marker = _SPARE_COLOURS[number % len(_SPARE_COLOURS)], "H8"[number // 7 % 2]
+        return dict(
+            self._styles.get(method) or {"color": colour, "marker": marker, "label": method}
+        )
 
     def draw_bars(
         self, axes: Axes, methods: Sequence[str], found: Mapping[str, Interval | None]
@@ -47,10 +54,10 @@ class Palette:
         """A row for each method from the top down, with a bar in percent if it has a result."""
         for place, method in enumerate(methods):
             if own := found.get(method):
-                colour = self._styles[method]["color"]
+                colour = self.style(method)["color"]
                 axes.barh(place, own.mean, xerr=own.reach, color=colour, ecolor="0.4")
         axes.set(xlim=(0, 100), ylim=(len(methods) - 0.5, -0.5))
-        axes.set_yticks(range(len(methods)), [self._styles[method]["label"] for method in methods])
+        axes.set_yticks(range(len(methods)), [self.style(method)["label"] for method in methods])
         axes.grid(axis="y", visible=False)
 
 

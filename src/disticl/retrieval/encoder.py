@@ -1,9 +1,11 @@
 """Embed texts with a sentence-transformers model."""
 
+import hashlib
+import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,51 +20,75 @@ from disticl.data.models import (
     require_vocabulary,
     require_weights,
 )
-from disticl.errors import DisticlError, print_warning
+from disticl.errors import DisticlError, TextError, print_warning
+from disticl.files import read_json
 
 _CHUNK = 256
+_PASSAGE_NAMES = ("document", "passage", "corpus")  # as sentence-transformers looks for them
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Encoder:
     def __init__(
-        self, name: str, normalize: bool = False, revision: str | None = None, offline: bool = False
+        self,
+        name: str,
+        normalize: bool = False,
+        revision: str | None = None,
+        offline: bool = False,
+        prefixes: Sequence[str] = ("", ""),
     ) -> None:
+        """`prefixes` go before a query and before a passage, which is a client's example."""
         self.name = name
         self._files = fetch_model(name, revision, offline)
         self.revision = self._files.revision
-        self._normalize = normalize
+        self.normalize = normalize
+        self.query_prefix, self.passage_prefix = resolve_prefixes(
+            name, self._files.folder, prefixes
+        )
         self._lock, self._warned = threading.Lock(), False
 
+    @property
+    def signature(self) -> str:
+        """Equal for encoders whose vectors compare. Without options it is the revision."""
+        options = [self.normalize, self.query_prefix, self.passage_prefix]
+        digest = hashlib.sha256(json.dumps(options).encode()).hexdigest()[:16]
+        return f"{self.revision}+{digest}" if any(options) else self.revision
+
     @classmethod
-    def nearest_copy(cls, name: str) -> Self:
+    def nearest_copy(
+        cls, name: str, normalize: bool = False, prefixes: Sequence[str] = ("", "")
+    ) -> Self:
         """The copy on this machine if there is one, so that a site needs no hub after its first
         start and keeps its revision. `name@revision` asks for another."""
         model, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
         try:
-            return cls(model, revision=revision or None, offline=True)
+            return cls(model, normalize, revision or None, True, prefixes)
         except DisticlError:
-            return cls(model, revision=revision or None)
+            return cls(model, normalize, revision or None, False, prefixes)
 
     def embed(
         self,
         texts: Sequence[str],
         cache_dir: Path | None = None,
         place: Callable[[int], str] = lambda number: f"text {number + 1}",
+        passages: bool = False,
     ) -> Floats:
         """Equal texts get exactly equal vectors, and no text is embedded twice.
 
         `place` says where a text comes from, should it have to be named.
         """
-        cache = Cache(cache_dir and cache_dir / "vectors", [self.name, self.revision])
+        prefix = self.passage_prefix if passages else self.query_prefix
+        context = [self.name, self.revision, *filter(None, [prefix])]
+        cache = Cache(cache_dir and cache_dir / "vectors", context)
+        stream = partial(self._stream, prefix=prefix) if prefix else self._stream
         with self._lock:  # a tokenizer serves one thread at a time
-            vectors = np.stack(cache.rows(texts, self._stream, "embedding", "texts"))
+            vectors = np.stack(cache.rows(texts, stream, "embedding", "texts"))
         if len(faulty := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
-            raise DisticlError(
+            raise TextError(
                 f"{place(int(faulty[0]))}: the encoder {self.name} gives NaN or infinity for "
                 f"{texts[faulty[0]][:60]!r} ({len(faulty):,} in all); use another encoder"
             )
-        if self._normalize:
+        if self.normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
 
@@ -70,7 +96,7 @@ class Encoder:
         """Raise for what would spoil every vector."""
         self.embed(["a"], place=lambda _: "a test text")
 
-    def _stream(self, texts: list[str]) -> Iterator[tuple[int, Floats]]:
+    def _stream(self, texts: list[str], prefix: str = "") -> Iterator[tuple[int, Floats]]:
         """Batch by length in tokens, so that little of the work is padding."""
         model, lengths = self._model, self._lengths(texts)
         order = sorted(range(len(texts)), key=lambda i: -lengths[i])
@@ -80,8 +106,9 @@ class Encoder:
             longest = min(lengths[order[start]], model.max_seq_length or budget)
             size = max(1, budget // max(1, longest))
             batch = order[start : start + size]
+            own = [texts[i] for i in batch]
             vectors = model.encode(
-                [texts[i] for i in batch], batch_size=size, show_progress_bar=False
+                own, prompt=prefix or None, batch_size=size, show_progress_bar=False
             )
             yield from zip(batch, vectors.astype(np.float32), strict=True)
             start += size
@@ -125,6 +152,19 @@ class Encoder:
             if hasattr(model[0], "auto_model"):
                 _check_transformer(self.name, model[0].auto_model, model.tokenizer)
         return model
+
+
+def resolve_prefixes(name: str, folder: Path, given: Sequence[str]) -> tuple[str, str]:
+    """`auto` stands for the prefix in the model's own configuration."""
+    own = read_json(folder / "config_sentence_transformers.json").get("prompts") or {}
+    stated = own.get("query") or "", next(filter(None, map(own.get, _PASSAGE_NAMES)), "")
+    if "auto" in given and not any(stated):
+        raise DisticlError(
+            f"the configuration of {name} states no prefixes, so `auto` finds none; write them "
+            "out as its model card gives them, such as 'query: ' and 'passage: '"
+        )
+    query, passage = (b if a == "auto" else a for a, b in zip(given, stated, strict=True))
+    return query, passage
 
 
 def _check_transformer(name: str, body: Any, tokenizer: Any) -> None:

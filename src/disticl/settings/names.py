@@ -10,6 +10,8 @@ OracleMode = Literal["examples", "distances"]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 NO_LLM = "none"
+BETWEEN_COLUMNS = "\t"  # in a text that is made of several columns
+SERVING_INDEX = "serving.json"  # in results/<study>/serving/
 MIN_GROUP = 20  # examples; a client publishes nothing about fewer
 PRIVACY_DELTA = 1e-5
 FEWEST_PUBLIC = 20  # texts by which private statistics are whitened

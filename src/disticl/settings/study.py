@@ -56,6 +56,8 @@ class Options(Model):
 
     encoder: str = Field(default=DEFAULT_ENCODER, min_length=1)
     normalize: bool = False
+    query_prefix: str = ""
+    passage_prefix: str = ""
     llms: Choice[LLM] = (LLM(name="HuggingFaceTB/SmolLM2-135M"),)
     precision: Precision = "auto"
     datasets: Choice[str] = ("helpdesk",)

@@ -39,7 +39,8 @@ def read(path: Path, wanted: Wanted) -> RawTable:
         columns, where = wanted.numbered(width, str(path)), "no header"
     form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, {where}"
     body = [line + "\n" for line in lines[start:]]
-    return RawTable(form, "line", columns, _rows(path, body, start, separator, columns), notes)
+    rows = _rows(path, body, start, separator, columns)
+    return RawTable(form, "line", columns, rows, notes, header_row=start - first)
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
@@ -96,7 +97,7 @@ def _rows(
                     f"{path}, line {number}: {len(cells)} cells under {width} columns; "
                     f"put quotation marks around texts that contain {separator!r}"
                 )
-            if any(map(str.strip, cells)):
+            if columns.whole or any(map(str.strip, cells)):
                 yield number, pick(cells, columns)
             number = start + 1 + reader.line_num
     except csv.Error as error:

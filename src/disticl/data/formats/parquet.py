@@ -26,6 +26,7 @@ def read(path: Path, wanted: Wanted) -> RawTable:
         listed = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
         if pa.types.is_nested(field.type) and not (listed and role == "label"):
             raise DisticlError(f"{path}: column {field.name!r} holds neither texts nor numbers")
+    fields = list(schema) if columns.whole else fields
     names = [field.name for field in fields]
     groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
     chunks = [group.column(n) for group in groups for n in range(group.num_columns)]

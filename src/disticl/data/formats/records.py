@@ -55,12 +55,13 @@ def as_table(
     if not header:
         return RawTable(form, unit, NO_COLUMNS)
     columns = wanted.find(list(header.values()), f"{name}, {unit} {records[0][0]}")
-    keys = [list(header)[position] for position in columns.positions.values()]
+    keys = pick(list(header), columns)
 
     def rows() -> Iterator[Row]:
         for number, fields in records:
-            if fields and any(value not in (None, "") for value in fields.values()):
-                found = [[v for field, v in fields.items() if key(field) == k] for k in keys]
+            given = (fields or {}).items()
+            if columns.whole or any(value not in (None, "") for _, value in given):
+                found = [[v for field, v in given if key(field) == k] for k in keys]
                 if any(len(values) > 1 for values in found):
                     raise DisticlError(f"{name}, {unit} {number}: two fields have the same name")
                 yield number, [values[0] if values else None for values in found]

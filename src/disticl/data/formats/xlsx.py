@@ -53,14 +53,19 @@ def _table(path: Path, book: Any, wanted: Wanted) -> RawTable:
     sheet, start, header, below = max(sheets, key=lambda entry: wanted.roles_in(entry[2]))
     columns = wanted.find(header, f"{path}, row {start or 1}", below)
     form = f"xlsx, sheet {sheet.title!r}, " + (f"header in row {start}" if start else "no header")
-    return RawTable(form, "row", columns, list(_rows(path, sheet, start, columns)))
+    rows = list(_rows(path, sheet, start, columns))
+    return RawTable(form, "row", columns, rows, sheet=sheet.title, header_row=start)
 
 
 def _rows(path: Path, sheet: Any, start: int, columns: Columns) -> Iterator[Row]:
-    rows = sheet.iter_rows(min_row=start + 1, max_col=len(columns.header))
+    rows = sheet.iter_rows(
+        min_row=start + 1, max_col=None if columns.whole else len(columns.header)
+    )
     for number, cells in enumerate(rows, start + 1):
         limits.check_rows(path, number - start)
-        if any(cell.value is not None and str(cell.value).strip() for cell in cells):
+        if columns.whole or any(
+            cell.value is not None and str(cell.value).strip() for cell in cells
+        ):
             yield number, [_shown(cell) for cell in pick(cells, columns)]
 
 

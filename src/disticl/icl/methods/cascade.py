@@ -21,7 +21,9 @@ class Cascade:
 
     def blend(self, odds: Doubles, helped: Doubles) -> Doubles:
         """For the unsure queries. Where an LLM named no label, ridge's answer stands."""
-        return interpolate(odds, helped, np.where(helped.any(axis=1)[:, None], self.weight, 0.0))
+        return interpolate(
+            odds, helped, np.where(helped.any(axis=1, keepdims=True), self.weight, 0.0)
+        )
 
 
 def choose_cascade(odds: Doubles, helped: Doubles, labels: Ints) -> Cascade:

@@ -12,9 +12,9 @@ from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client
 from disticl.clients.network import Ledger, Network
 from disticl.clients.tariff import Tariff
-from disticl.icl.methods.base import Context, Gathered
+from disticl.icl.methods.base import Context, Gathered, Method
 from disticl.icl.methods.registry import GATHER
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import method_info
 from disticl.progress import batches
 
 
@@ -34,18 +34,19 @@ class Gathering:
         top: Ints,
         setup: Ledger,
         asked: NDArray[np.bool_] | None = None,
+        gather: Method | None = None,
     ) -> None:
         """One seed's run. `rows` number the queries, and `top` has the pooled top k of each.
 
-        With `asked`, the other queries come last, and get no examples.
+        With `asked`, the other queries come last, and get no examples. `gather` is a user's method.
         """
         order = np.arange(len(rows)) if asked is None else np.argsort(~asked, kind="stable")
         rows, queries, top = rows[order], queries[order], top[order]
         count = len(rows) if asked is None else int(asked.sum())
-        tariff, gather = context.network.tariff, GATHER[self._method]
+        tariff, gather = context.network.tariff, gather or GATHER[self._method]
         alone = [slice(n, n + 1) for n in range(len(clients))]
         for variant, own in enumerate(
-            alone if METHODS[self._method].each_client else [slice(None)]
+            alone if method_info(self._method).each_client else [slice(None)]
         ):
             network = Network(clients[own], Tariff(tariff.prices[own], tariff.cap))
             fresh = replace(context, network=network, rng=np.random.default_rng(seed))
@@ -61,7 +62,9 @@ class Gathering:
 
 def _record(columns: dict[str, list[Any]], gathered: Gathered, top: Ints, network: Network) -> None:
     chosen, received = gathered.chosen, gathered.received
-    sent = network.tally(len(top)).examples
+    tally = network.tally(len(top))
+    sent = tally.examples
+    columns["budgets"] += list(tally.budgets)
     columns["received"] += sent.sum(axis=1).tolist()
     columns["spent"] += network.tariff.cost(sent).tolist()
     for n, present in enumerate(chosen.present):

@@ -5,7 +5,7 @@ from scipy.special import bdtrc
 
 from disticl.arrays import Doubles, Floats, Ints
 from disticl.icl.methods.allocator import Allocator
-from disticl.icl.methods.base import Context, Gathered, fetch_nearest
+from disticl.icl.methods.base import Context, Gathered
 from disticl.icl.methods.estimates import Closeness, shares_by_size
 from disticl.icl.methods.joint_allocator import JointAllocator
 
@@ -15,29 +15,28 @@ _VOTERS = 10  # whatever k is, since the proxy set is small
 
 def learned(context: Context, queries: Floats) -> Gathered:
     """Algorithm 3: ask each client for what the allocator predicts, plus the buffer α."""
-    assert isinstance(context.allocator, Allocator)
-    budgets = np.minimum(context.allocator.predict(queries) + context.buffer, context.k)
-    return fetch_nearest(context, queries, budgets)
+    assert isinstance(context.fitted, Allocator)
+    budgets = np.minimum(context.fitted.predict(queries) + context.buffer, context.k)
+    return context.fetch(queries, budgets)
 
 
 def moments(context: Context, queries: Floats) -> Gathered:
     """Estimate each client's share from the summaries that it published. One round, no training."""
     counts = Closeness(context.summaries, queries).expected_counts(context.k)
     shares = with_unknown(counts, context, [bool(s.groups) for s in context.summaries])
-    return fetch_nearest(context, queries, allocate(context, shares))
+    return context.fetch(queries, allocate(context, shares))
 
 
 def joint(context: Context, queries: Floats) -> Gathered:
     """Ask each client for its share as the joint allocator predicts it. One round."""
-    assert isinstance(context.allocator, JointAllocator)
-    shares = context.allocator.shares(context.summaries, queries, context.k)
-    return fetch_nearest(context, queries, allocate(context, shares))
+    assert isinstance(context.fitted, JointAllocator)
+    shares = context.fitted.shares(context.summaries, queries, context.k)
+    return context.fetch(queries, allocate(context, shares))
 
 
 def label_rule(context: Context, queries: Floats) -> Gathered:
     """Guess the query's class from the proxy set, and split the budget by class counts."""
-    assert context.proxy is not None
-    near = context.proxy.examples(queries, np.full(len(queries), _VOTERS))
+    near = context.proxy.examples(queries, _VOTERS)
     published = [summary.class_counts for summary in context.summaries]
     classes = 1 + max([int(near.labels.max(initial=0)), *(y for own in published for y in own)])
     held = np.array([[own.get(label, 0) for own in published] for label in range(classes)])
@@ -45,7 +44,7 @@ def label_rule(context: Context, queries: Floats) -> Gathered:
     guess = np.array([np.bincount(labels, minlength=classes) for labels in near.labels])
     weights = guess @ (held / np.maximum(held.sum(axis=1, keepdims=True), 1))
     shares = with_unknown(weights, context, [bool(own) for own in published])
-    return fetch_nearest(context, queries, allocate(context, shares))
+    return context.fetch(queries, allocate(context, shares))
 
 
 def allocate(context: Context, shares: Doubles) -> Ints:
@@ -56,15 +55,15 @@ def allocate(context: Context, shares: Doubles) -> Ints:
     recall, and puts any budget beyond k where the share is least certain.
     """
     k, tariff = context.k, context.network.tariff
-    sizes = np.array([summary.size for summary in context.summaries])
-    if tariff.cap == np.inf and context.total >= np.minimum(sizes, k).sum():
+    sizes = context.sizes
+    if tariff.cap == np.inf and context.budget >= np.minimum(sizes, k).sum():
         return np.tile(np.minimum(sizes, k), (len(shares), 1))
     steps = np.arange(max(1, min(k, sizes.max())))
     gains = bdtrc(steps, min(k, _MOST_TRIALS), np.clip(shares, 0, 1)[..., None])
     gains = np.where(steps < sizes[:, None], gains, -1)
 
     def buy(worth: Doubles) -> Ints:
-        return tariff.buy_in_turn(np.where(worth >= 0, -worth, np.inf), context.total)
+        return tariff.buy_in_turn(np.where(worth >= 0, -worth, np.inf), context.budget)
 
     def expected(budgets: Ints) -> Doubles:
         found: Doubles = (gains * (steps < budgets[..., None])).sum(axis=(1, 2))

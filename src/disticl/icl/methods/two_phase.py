@@ -5,16 +5,14 @@ import numpy as np
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Examples
 from disticl.clients.network import Network, count_sent
-from disticl.icl.methods.base import Context, Gathered, fetch_nearest
+from disticl.icl.methods.base import Context, Gathered
 
 _FEW_CLIENTS = 8  # up to here, k distances from each cost less than further rounds would
 _GROWTH = 4
 
 
 def gather(context: Context, queries: Floats) -> Gathered:
-    return fetch_nearest(
-        context, queries, winners(context.network, queries, min(context.k, context.total))
-    )
+    return context.fetch(queries, winners(context.network, queries, min(context.k, context.budget)))
 
 
 def winners(network: Network, queries: Floats, k: int) -> Ints:

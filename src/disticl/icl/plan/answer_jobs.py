@@ -5,7 +5,7 @@ from typing import Any
 
 from disticl.icl.plan.data_jobs import STAGES
 from disticl.icl.plan.method_jobs import MethodJobs
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import method_info
 from disticl.llm.prompts import after_a_space
 from disticl.plan.jobs import Job, download
 from disticl.settings.llms import LLM
@@ -15,7 +15,7 @@ from disticl.settings.names import NO_LLM
 class CaseGraph(MethodJobs):
     def mixes(self, method: str, llm: LLM) -> bool:
         """Whether a `mix` job follows. The vote alone needs one only for another scale."""
-        if method == "zero_shot" or METHODS[method].statistics:
+        if method == "zero_shot" or method_info(method).statistics:
             return False
         return (
             self._options.vote_scale != 1 if llm.name == NO_LLM else self._options.mix is not False
@@ -28,7 +28,7 @@ class CaseGraph(MethodJobs):
 
     def gathered(self, method: str, llm: LLM) -> Job:
         """The job with a run's examples and bills."""
-        if not METHODS[method].statistics:
+        if not method_info(method).statistics:
             return self.retrieve(method)
         seeds = sorted({self.run_seed(method, seed) for seed in self._options.seeds})
         inputs = self._featured | {
@@ -37,10 +37,9 @@ class CaseGraph(MethodJobs):
         }
         settings: dict[str, Any] = {"seeds": seeds}
         if method == "cascade":
-            size = self._task.proxy_size if llm.name == NO_LLM else self._options.mix_size
-            tuning = self.retrieve("two_phase", size, whole=True, budget=self._task.k)
+            tuning = self.retrieve_for_proxy(llm)
             inputs |= {"clients": [*map(self.index, seeds)], "tuning": tuning}
-            inputs |= {} if llm.name == NO_LLM else {"tuning_answers": self._infer(tuning, llm)}
+            inputs |= {} if llm.name == NO_LLM else {"tuning_answers": self.infer(tuning, llm)}
             settings |= self._of_task("k", "prices", "spending_cap")
         return self._job("apply_ridge", method, inputs, settings)
 
@@ -48,11 +47,11 @@ class CaseGraph(MethodJobs):
         """The jobs whose outputs, together, are a run's predictions. `pools` merges them."""
         retrieved, options = self.gathered(method, llm), self._options
         inputs: dict[str, Any] = {"dataset": self.dataset, "retrieved": retrieved}
-        if METHODS[method].statistics:
+        if method_info(method).statistics:
             helped = "tuning_answers" in retrieved.inputs
-            inputs |= {"answers": self._infer(retrieved, llm)} if helped else {}
+            inputs |= {"answers": self.infer(retrieved, llm)} if helped else {}
             return [Job(STAGES["blend"], retrieved.label, inputs, {})]
-        inputs["answers"] = shards = self._infer(retrieved, llm)
+        inputs["answers"] = shards = self.infer(retrieved, llm)
         if not self.mixes(method, llm):
             return shards
         seeds = [[seed, self.run_seed(method, seed)] for seed in options.seeds]
@@ -65,10 +64,10 @@ class CaseGraph(MethodJobs):
         if self.tunes(method, llm):
             tuning = self.retrieve(method, options.mix_size)
             reader = llm if weight is True else LLM(name=NO_LLM)  # a scale needs only the vote
-            inputs |= {"tuning": tuning, "tuning_answers": self._infer(tuning, reader)}
+            inputs |= {"tuning": tuning, "tuning_answers": self.infer(tuning, reader)}
         return [Job(STAGES["mix"], shards[0].label, inputs, settings)]
 
-    def _infer(self, retrieved: Job, llm: LLM) -> list[Job]:
+    def infer(self, retrieved: Job, llm: LLM) -> list[Job]:
         inputs = {"dataset": self.dataset, "retrieved": retrieved}
         if llm.name == NO_LLM:
             return [Job(STAGES["vote"], retrieved.label, inputs, {})]

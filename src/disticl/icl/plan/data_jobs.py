@@ -1,7 +1,7 @@
 """The jobs that bring one case's data to its clients. Each gets only the settings that it uses."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ STAGES = {
         Stage("train_joint", ".safetensors"),
         Stage("project", ".safetensors"),
         Stage("retrieve", ".parquet"),
+        Stage("retrieve_for_sites", ".parquet"),
         Stage("vote", ".parquet"),
         Stage("infer", ".parquet"),
         Stage("infer_endpoint", ".parquet"),
@@ -123,14 +124,19 @@ class DataJobs:
 
     @cached_property
     def embed(self) -> Job:
-        encoder = self._options.encoder
-        return self._job(
-            "embed",
-            Path(encoder).name,
-            {"dataset": self.dataset, "model": download(encoder)},
-            {"encoder": encoder, "normalize": self._options.normalize},
-            paths=self._cache,
-        )
+        options = self._options
+        settings: dict[str, Any] = {"encoder": options.encoder, "normalize": options.normalize}
+        if any(prefixes := [options.query_prefix, options.passage_prefix]):
+            settings["prefixes"] = prefixes
+        inputs = {"dataset": self.dataset, "model": download(options.encoder)}
+        return self._job("embed", Path(options.encoder).name, inputs, settings, paths=self._cache)
+
+    @cached_property
+    def embed_as_queries(self) -> Job:
+        """For a classifier, which must be trained on vectors like those that it will get."""
+        if "prefixes" not in self.embed.settings:
+            return self.embed
+        return replace(self.embed, settings={**self.embed.settings, "all_queries": True})
 
     @cached_property
     def features(self) -> list[Job]:
@@ -139,7 +145,9 @@ class DataJobs:
         if not name:
             return []
         inputs = {"dataset": self.dataset, "model": download(name)}
-        settings = {"llm": self._llm_settings(LLM(name=name))} | self._of_task("template")
+        settings = {"llm": self._llm_settings(LLM(name=name))} | {
+            "template": self._task.numbered_template
+        }
         parts = (settings | self.queries | {"shard": n, "shards": shards} for n in range(shards))
         return [
             self._job("features", Path(name).name, inputs, own, paths=self._cache) for own in parts

@@ -1,12 +1,16 @@
 """The jobs that gather one case's examples. Each is given only the settings that it uses."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from disticl.errors import DisticlError
+from disticl.files import hash_files
 from disticl.icl.plan.data_jobs import DataJobs
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import is_method_file, method_info, method_name
 from disticl.plan.jobs import Job
-from disticl.settings.names import OracleMode
+from disticl.settings.llms import LLM
+from disticl.settings.names import NO_LLM, OracleMode
 
 
 class MethodJobs(DataJobs):
@@ -36,7 +40,7 @@ class MethodJobs(DataJobs):
 
     def run_seed(self, method: str, seed: int) -> int:
         """The seed whose run stands for this one. It is 0 where the seed makes no difference."""
-        info = METHODS[method]
+        info = method_info(method)
         repartitioned = self._options.partition_seed == "per_seed" and not self._task.given_clients
         noisy = info.statistics and self._task.epsilon
         varies = info.seeded or noisy or (info.clients and repartitioned)
@@ -44,11 +48,11 @@ class MethodJobs(DataJobs):
 
     def retrieve(self, method: str, tuning: int = 0, **changes: Any) -> Job:
         """With `tuning`, the queries are that many of each seed's proxy set."""
-        info, task = METHODS[method], self._task
+        info, task = method_info(method), self._task
         seeds = sorted({s if tuning else self.run_seed(method, s) for s in self._options.seeds})
         seeds = changes.pop("seeds", seeds)
         inputs = self._embedded | {"pooled": self.pooled_search}
-        settings = self._of_task("k") | {"method": method, "seeds": seeds}
+        settings = self._of_task("k") | {"method": method_name(method), "seeds": seeds}
         if info.clients:
             inputs["clients"] = [self.index(seed) for seed in seeds]
             settings |= self._of_task("prices", "spending_cap")
@@ -66,8 +70,28 @@ class MethodJobs(DataJobs):
             settings |= self._of_task("buffer")
         if tuning:
             settings["tuning"] = tuning
-        label = f"{method}-tuning" if tuning else method
-        return self._job("retrieve", label, inputs, settings | changes, fingerprint=info.version)
+        label, settings = method_name(method) + "-tuning" * bool(tuning), settings | changes
+        if not is_method_file(method):
+            return self._job("retrieve", label, inputs, settings, fingerprint=info.version)
+        code = Path(method).expanduser()
+        if not code.is_file():
+            raise DisticlError(f"method file not found: {method} (looked from {Path.cwd()})")
+        paths = {"code": str(code), "fingerprint": hash_files([code])}
+        return self._job(
+            "retrieve", label, inputs, settings, paths=paths, fingerprint=paths["fingerprint"]
+        )
+
+    def retrieve_for_proxy(self, llm: LLM) -> Job:
+        """The pooled top k of proxy texts: all for the vote, and `mix_size` for an LLM."""
+        size = self._task.proxy_size if llm.name == NO_LLM else self._options.mix_size
+        return self.retrieve("two_phase", size, whole=True, budget=self._task.k)
+
+    @cached_property
+    def retrieve_for_sites(self) -> Job:
+        inputs = self._embedded | {"queries": self.embed_as_queries}
+        settings = self._of_task("k", "prices", "spending_cap")
+        settings["max_queries"] = self._options.max_queries
+        return self._job("retrieve_for_sites", "sites", inputs, settings)
 
     def ridge(self, seed: int) -> Job:
         task = self._task
@@ -79,4 +103,5 @@ class MethodJobs(DataJobs):
 
     @property
     def _featured(self) -> dict[str, Any]:
-        return self._embedded | ({"states": self.features} if self.features else {})
+        states = {"states": self.features} if self.features else {}
+        return {"dataset": self.dataset, "vectors": self.embed_as_queries, **states}

@@ -74,6 +74,8 @@ def _key(run: Job, needed: bool) -> str:
 
 def _dataset(run: Job) -> str:
     (retrieved,) = run.upstream("retrieved")
+    if retrieved.rule == "retrieve_for_sites":
+        return retrieved.label.removesuffix("-sites")
     return retrieved.upstream("pooled")[0].label
 
 

@@ -7,8 +7,10 @@ from disticl.data.sources import Source
 from disticl.errors import DisticlError, unknown
 from disticl.icl.plan.answer_jobs import CaseGraph
 from disticl.icl.plan.pools import pool
+from disticl.icl.plan.serving import case_record
+from disticl.icl.plan.side_jobs import NEEDS, side_jobs, suits, usual_views
 from disticl.icl.settings.experiments import Case, expand
-from disticl.icl.settings.names import PAPER_TASKS, VIEWS
+from disticl.icl.settings.names import PAPER_TASKS, VIEWS, method_name
 from disticl.icl.settings.tasks import Task, locate
 from disticl.plan.jobs import Job
 from disticl.plan.sections import Record, Section
@@ -28,12 +30,13 @@ _FILES = {
 
 class Plan(WorkPlan):
     details = "predictions"
-    reporting = ("icl/report/**/*.py", "icl/settings/names.py")
+    reporting = ("icl/report/**/*.py", "icl/settings/names.py", "icl/serving.py")
 
     def __init__(self, study: Study, examples: Path) -> None:
         super().__init__(study)
         self.graphs: list[CaseGraph] = []
         self._cases: list[Record] = []
+        self.side_jobs: dict[str, list[Job]] = {}  # by the path of their data set
         designs, cases = expand(study)
         fingerprint = cache(Source.fingerprint)
 
@@ -43,6 +46,8 @@ class Plan(WorkPlan):
 
         for name, design in designs.items():
             self._add_section(name, design, VIEWS)
+            if "accuracy" in design.show and not self._says_what_to_show(name):
+                self.sections[name].views += usual_views([c for c in cases if c.experiment == name])
         for case in cases:
             largest_proxy = max(
                 other.task.proxy_size
@@ -56,6 +61,13 @@ class Plan(WorkPlan):
             skipping = study.skip_llms or any(own.skipped for own in self.sections.values())
             cause = "skip_llms leaves" if skipping else "the experiments have"
             raise DisticlError(f"{cause} nothing to run")
+
+    def _says_what_to_show(self, experiment: str) -> bool:
+        return "show" in self.study.designs.get(experiment, {})
+
+    def _running(self, case: Case) -> list[LLM]:
+        llms = [] if self._skips(case) else case.options.llms
+        return [llm for llm in llms if not self._leaves_out(llm)]
 
     def _skips(self, case: Case) -> bool:
         return case.options.paraphrase and self._leaves_out(case.options.paraphraser)
@@ -92,6 +104,14 @@ class Plan(WorkPlan):
             files["partition"] = graph.partition(seed)
         if "projection" in needs:
             files["projection"] = graph.project(seed)
+        side: Record = {}
+        if NEEDS.keys() & {*section.views} and (llms := self._running(case)):
+            # Tables that nobody asked for cost no prompts.
+            prompted = llms * self._says_what_to_show(case.experiment)
+            side, jobs = side_jobs(graph, section.views, prompted)
+            files["dataset"] = graph.dataset
+            self.side_jobs.setdefault(graph.original.path, []).extend(jobs)
+            self._use(section, *jobs)
         self._use(section, *files.values())
         record = {
             "experiment": case.experiment,
@@ -106,7 +126,9 @@ class Plan(WorkPlan):
         }
         self.graphs.append(graph)
         self._cases.append(record)
-        section.cases.append(record | {"files": {role: job.path for role, job in files.items()}})
+        section.cases.append(
+            record | side | {"files": {role: job.path for role, job in files.items()}}
+        )
         for llm in case.options.llms if "runs" in needs else ():
             for method in case.options.methods:
                 if (llm.name, method) != (NO_LLM, "zero_shot"):
@@ -127,7 +149,7 @@ class Plan(WorkPlan):
                 "setting": case.setting,
                 "dataset": case.dataset,
                 "llm": llm.label,
-                "method": method,
+                "method": method_name(method),
                 "seed": seed,
                 "k": case.task.k,
                 "partition_seed": case.options.partition_seed_for(seed),
@@ -149,7 +171,13 @@ class Plan(WorkPlan):
         skipping = any(
             self._skips(g.case) for g in self.graphs if g.case.experiment == section.name
         )
-        for view, want in _lacking(section).items():
+        cases = [graph.case for graph in self.graphs if graph.case.experiment == section.name]
+        unsuited = {
+            view: want
+            for view, want in NEEDS.items()
+            if view in section.views and not any(suits(view, case) for case in cases)
+        }
+        for view, want in (_lacking(section) | unsuited).items():
             if not skipping and ("show" in asked or (view == "paired" and "against" in asked)):
                 raise DisticlError(f"designs.{section.name}: `{view}` needs {want}")
             section.views.remove(view)
@@ -168,6 +196,17 @@ class Plan(WorkPlan):
             [job for section in sections for job in section.jobs.values()],
             self.assigned,
         )
+
+    @property
+    def serving(self) -> list[Record]:
+        """Of the cases that have runs and classes."""
+        return [
+            case_record(graph, llms)
+            for graph in self.graphs
+            if self.sections[graph.case.experiment].runs
+            and not graph.case.task.target_column
+            and (llms := self._running(graph.case))
+        ]
 
     @property
     def resolved(self) -> Record:

@@ -1,16 +1,16 @@
 """One experiment's results, as its tables and figures read them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import METHODS, method_info
 from disticl.report import intervals
 from disticl.report.intervals import Interval
-from disticl.report.section import Cases
+from disticl.report.section import Case, Cases
 from disticl.report.style import Palette
 from disticl.settings.designs import Design
 from disticl.settings.names import NO_LLM
@@ -34,7 +34,7 @@ class Arm(NamedTuple):
 
     def name(self, key: str) -> str:
         if key == "method":
-            return METHODS[self.method].title
+            return method_info(self.method).title
         if key == "setting":
             return self.setting
         return "vote" if self.llm == NO_LLM else self.llm
@@ -47,6 +47,8 @@ class Experiment(Cases):
     design: Design
     metrics: pd.DataFrame
     predictions: pd.DataFrame
+    planned: Sequence[Mapping[str, Any]] = ()  # the plan's record of each run, with its files
+    holders: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def written(self) -> list[str]:
@@ -74,6 +76,13 @@ class Experiment(Cases):
     def runs(self, arm: Arm, dataset: str) -> pd.DataFrame:
         """One row for each seed, or none."""
         return self._runs.get((*arm, dataset), self.metrics[:0])
+
+    def answers(self, arm: Arm, dataset: str) -> pd.DataFrame:
+        """One row for each seed and query, or none."""
+        return self._answers.get((*arm, dataset), self.predictions[:0])
+
+    def case(self, arm: Arm, dataset: str) -> Case:
+        return next(c for c in self.cases if (c["setting"], c["dataset"]) == (arm.setting, dataset))
 
     def per_query(self, arm: Arm, dataset: str) -> pd.DataFrame | None:
         """Each query's `correct`, `recall` and so on, as means over seeds."""
@@ -105,6 +114,10 @@ class Experiment(Cases):
     @cached_property
     def _runs(self) -> dict[Any, pd.DataFrame]:
         return dict(list(self.metrics.dropna(subset="accuracy").groupby([*Arm._fields, "dataset"])))
+
+    @cached_property
+    def _answers(self) -> dict[Any, pd.DataFrame]:
+        return dict(list(self.predictions.groupby([*Arm._fields, "dataset"])))
 
     @cached_property
     def _queries(self) -> dict[Any, pd.DataFrame]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from disticl.arrays import Doubles, Ints
 from disticl.icl.predictions import ROW, read_shards
 from disticl.storage import Notes, read_table
 
@@ -38,7 +39,7 @@ def collect(
             | {"k": run["k"]}
             | _measures(rows, pd.json_normalize(paid).sum())
             | {key: run[key] for key in ("partition_seed", "order", "encoder")}
-            | {"precision": notes["precision"]}
+            | {"precision": notes["precision"], "macro_f1": _macro_f1(rows)}
             | _choices(notes, run["answer_seed"])
         )
         predictions.append(rows.assign(**keys)[[*KEYS, *rows.columns]])
@@ -52,6 +53,29 @@ def _choices(notes: Notes, seed: int) -> dict[str, Any]:
         chosen["wording"] = 1 + [own["chosen"] for own in tried].index(True)
         chosen |= {"setup_prompts": sum(own["prompts"] for own in tried), "wordings": tried}
     return {name: value for name, value in chosen.items() if value is not None}
+
+
+def confusion(rows: pd.DataFrame, classes: int) -> Ints:
+    """Counts as [truth, answer]. A last column has the answers that matched no label."""
+    counts = np.zeros((classes, classes + 1), np.int64)
+    np.add.at(counts, (rows["label"].to_numpy(int), rows["prediction"].to_numpy(int)), 1)
+    return counts
+
+
+def class_scores(counts: Ints) -> tuple[Doubles, Doubles, Doubles]:
+    """Each class's precision, recall and F1. One that is undefined is NaN."""
+    right, answered, true = np.diag(counts), counts.sum(axis=0)[:-1], counts.sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        return right / answered, right / true, 2 * right / (answered + true)
+
+
+def _macro_f1(rows: pd.DataFrame) -> float:
+    """Over the classes that are true or answered at all. Singleton's is the clients' mean."""
+    if "chrf" in rows:
+        return np.nan
+    classes = 1 + int(rows[["label", "prediction"]].to_numpy().max())
+    tables = (confusion(own, classes) for _, own in rows.groupby("variant"))
+    return float(np.mean([np.nanmean(class_scores(counts)[2]) for counts in tables]))
 
 
 def _measures(rows: pd.DataFrame, costs: "pd.Series") -> dict[str, Any]:

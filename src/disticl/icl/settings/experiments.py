@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from disticl.errors import DisticlError, unknown
-from disticl.icl.settings.names import METHODS, VIEWS
+from disticl.icl.settings.names import METHODS, VIEWS, is_method_file, method_info, method_name
 from disticl.icl.settings.tasks import Task, builtin_tasks
 from disticl.settings.designs import Changes, Design, Setting, builtin_designs, read_design
 from disticl.settings.layers import apply, known, refuse_misspelt_designs
@@ -77,6 +77,8 @@ def _cases(study: Study, tasks: dict[str, Task], experiment: str, setting: Setti
         _refuse_idle_keys(task, own, where)
         _check_generation(dataset, task, options)
         _check_privacy(dataset, task, options)
+        if options.paraphrase and isinstance(task.text_column, tuple):
+            raise DisticlError(f"{dataset}: `paraphrase` takes one text column, not several")
         if task.labels:
             check_partition(dataset, task, len(task.labels))
         related = {
@@ -88,10 +90,19 @@ def _cases(study: Study, tasks: dict[str, Task], experiment: str, setting: Setti
     return cases
 
 
+def check_method(method: str) -> None:
+    if not is_method_file(method):
+        if method not in METHODS:
+            raise DisticlError(f"{unknown('method', method, METHODS)}, or a .py file")
+    elif method_name(method) in METHODS:
+        raise DisticlError(f"{method}: a built-in method has that name; rename the file")
+
+
 def _check_options(options: Options) -> None:
     for method in options.methods:
-        if method not in METHODS:
-            raise DisticlError(unknown("method", method, METHODS))
+        check_method(method)
+    if len({*map(method_name, options.methods)}) < len(options.methods):
+        raise DisticlError("methods: two files have the same name; rename one")
     if options.methods == ("zero_shot",) and all(llm.name == NO_LLM for llm in options.llms):
         raise DisticlError("zero_shot needs an LLM; with `llms: [none]` choose another method too")
     if len({llm.label for llm in options.llms}) < len(options.llms):
@@ -119,7 +130,7 @@ def _check_privacy(dataset: str, task: Task, options: Options) -> None:
     if not task.epsilon:
         return
     for method in options.methods:
-        if method != "ridge" and (METHODS[method].clients or METHODS[method].pool):
+        if method != "ridge" and (method_info(method).clients or method_info(method).pool):
             raise DisticlError(
                 f"{dataset}: `epsilon` protects only what ridge sends, and {method} fetches "
                 "examples; put it into a setting or an experiment without `epsilon`"

@@ -1,6 +1,7 @@
 """The first paper's methods, partitions, and kinds of table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Literal
 
 from disticl.settings.designs import View
@@ -49,6 +50,23 @@ METHODS = {
     "cascade": MethodInfo("Cascade", proxy=True, statistics=True),
 }
 
+# What a user's file will use is not known beforehand, so it is offered everything.
+_IN_A_FILE = MethodInfo("", proxy=True, summaries=True, budget=True, random=True)
+
+
+def is_method_file(method: str) -> bool:
+    return method.endswith(".py")
+
+
+def method_name(method: str) -> str:
+    """As results call an entry of `methods`."""
+    return PurePath(method).stem if is_method_file(method) else method
+
+
+def method_info(method: str) -> MethodInfo:
+    """Any other name than ours is that of a user's file."""
+    return METHODS.get(method) or replace(_IN_A_FILE, title=method_name(method))
+
 
 VIEWS = {
     "accuracy": View(figure=True),
@@ -62,6 +80,9 @@ VIEWS = {
     "spending": View(),
     "wordings": View(),
     "calibration": View(),
+    "classes": View(figure=True),
+    "coverage": View(figure=True),
+    "sites": View(),
     "tsne": View("projection", figure=True),
     "clients": View("clients", figure=True),
     "statistics": View("data"),

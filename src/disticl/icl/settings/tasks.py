@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from disticl.data.sources import Source, check_file_type, in_folder
+from disticl.data.sources import HUB_KEYS, Source, check_file_type, in_folder
 from disticl.errors import DisticlError, unknown
 from disticl.icl.settings.names import Partition
-from disticl.llm.prompts import Prompt
+from disticl.llm.prompts import Prompt, number_columns
 from disticl.settings.fields import Epsilon, Model, Money, Natural, Positive, PrivacyDelta, null
 from disticl.settings.names import MIN_GROUP, PRIVACY_DELTA
 from disticl.settings.validation import validate
@@ -22,6 +22,14 @@ def _budget(value: object) -> object:
     if not re.fullmatch(r"[1-9]\d{0,5}|(\d{1,3}(\.\d+)?)?k", str(value)):
         raise ValueError("expected a whole number from 1, or a multiple of k such as 1.25k")
     return value
+
+
+def _columns(value: object) -> object:
+    if not isinstance(value, list | tuple):
+        return value
+    if not 0 < len(set(map(str, value))) == len(value) < 100:
+        raise ValueError("expected one column, or a list of different ones")
+    return value[0] if len(value) == 1 else value
 
 
 class Wording(Model):
@@ -46,6 +54,10 @@ class Task(Prompt):
 
     title: str | None = None
     hub: str | None = None
+    subset: str | None = None
+    revision: str | None = None
+    train_split: str = "train"
+    test_split: str = "test"
     example: str | None = None
     train: str | None = None
     client_files: tuple[str, ...] = ()
@@ -53,7 +65,7 @@ class Task(Prompt):
     test: str | None = None
     test_share: float = Field(default=0.3, gt=0, lt=1)
     max_test: Positive | None = None
-    text_column: str | None = None
+    text_column: Annotated[str | tuple[str, ...] | None, BeforeValidator(_columns)] = None
     label_column: str | None = None
     client_column: str | None = None
     file_labels: tuple[str, ...] = ()
@@ -89,16 +101,26 @@ class Task(Prompt):
 
     @property
     def wording(self) -> Prompt:
-        return Prompt(**self.model_dump(include=set(Prompt.model_fields)))
+        return self._worded(Wording())
+
+    @property
+    def numbered_template(self) -> str:
+        return self._numbered(self.template)
+
+    def _numbered(self, template: str) -> str:
+        several = self.text_column if isinstance(self.text_column, tuple) else ()
+        return number_columns(template, several) if several else template
+
+    def _worded(self, changes: Wording) -> Prompt:
+        own = self.model_dump(include=set(Prompt.model_fields))
+        own |= changes.model_dump(exclude_none=True)
+        return validate(Prompt, own | {"template": self._numbered(own["template"])})
 
     @property
     def candidates(self) -> list[Prompt]:
         """For `prompt: auto`, the task's own wording first."""
-        own = self.wording.model_dump()
-        changes = (
-            other.model_dump(exclude_none=True) for other in self.wordings or GENERAL_WORDINGS
-        )
-        return list(dict.fromkeys([self.wording, *(Prompt(**own | other) for other in changes)]))
+        others = self.wordings or GENERAL_WORDINGS
+        return list(dict.fromkeys(map(self._worded, [Wording(), *others])))
 
     @property
     def dialects(self) -> dict[str, Any]:
@@ -155,6 +177,11 @@ class Task(Prompt):
             given, files = getattr(self, key), [*self.client_files, self.train, self.test]
             for name in given.keys() - files if isinstance(given, dict) else ():
                 raise ValueError(f"{key}: {unknown('file', name, filter(None, files))}")
+        for key in HUB_KEYS:
+            if getattr(self, key) != getattr(Source, key) and (self.own_files or not self.hub):
+                raise ValueError(f"`{key}` needs `hub`, and no files")
+        if self.train_split == self.test_split:
+            raise ValueError("`train_split` and `test_split` must differ")
         if self.file_labels and len(self.file_labels) != len(self.labels):
             raise ValueError("`labels` needs one word for each of the files' labels")
         return self
@@ -165,8 +192,8 @@ class Task(Prompt):
             raise ValueError("`prompt: auto` is for classification, and `target_column` is set")
         for number, other in enumerate(self.wordings if self.prompt == "auto" else (), 1):
             try:
-                validate(Prompt, other.model_dump(exclude_none=True))
-            except DisticlError as error:
+                self._worded(other)
+            except (DisticlError, ValueError) as error:
                 raise ValueError(f"wording {number}: {error}") from None
             if other.labels is not None and len(other.labels) != len(self.labels):
                 raise ValueError(f"wording {number} needs one word for each of the task's `labels`")
@@ -213,7 +240,9 @@ def locate(dataset: str, task: Task, data_dir: str | None, examples: Path) -> So
     if data_dir:
         return in_folder(Path(data_dir).expanduser(), dataset)
     if task.hub:
-        return Source(hub=task.hub)
+        if task.revision and Path(task.hub).is_dir():
+            raise DisticlError(f"tasks.{dataset}: {task.hub} is a folder, and has no `revision`")
+        return Source(hub=task.hub, **{key: getattr(task, key) for key in HUB_KEYS})
     raise DisticlError(
         f"tasks.{dataset}: no data; give `client_files`, `train`, `hub` or `data_dir`"
     )

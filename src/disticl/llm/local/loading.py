@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
+)
 
 from disticl.data.models import (
     loading,
@@ -28,12 +31,17 @@ _LENGTH_KEYS = (
 _KNOWN_CAUSAL = ("llama", "mistral", "qwen2", "gpt2", "gpt_neo")
 
 
-def load_config(name: str, folder: Path) -> Any:
+def load_config(name: str, folder: Path, seq2seq: bool = False) -> Any:
     with loading(name):
         config = AutoConfig.from_pretrained(folder)
     other = [own for own in config.architectures or () if _OTHER_HEADS.search(own)]
-    causal = config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    if other or not causal or getattr(config, "is_encoder_decoder", False):
+    known = (
+        MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+        if seq2seq
+        else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+    two_parts = bool(getattr(config, "is_encoder_decoder", False))
+    if other or config.model_type not in known or two_parts != seq2seq:
         raise _not_causal(name, config)
     return config
 
@@ -45,8 +53,8 @@ def context_length(name: str, folder: Path) -> int:
     return next((int(length) for length in lengths if length > 0), 1 << 30)
 
 
-def load_tokenizer(name: str, folder: Path) -> Any:
-    config = load_config(name, folder).get_text_config()
+def load_tokenizer(name: str, folder: Path, seq2seq: bool = False) -> Any:
+    config = load_config(name, folder, seq2seq).get_text_config()
     require_tokenizer_files(name, folder)
     with loading(name):
         tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -54,12 +62,13 @@ def load_tokenizer(name: str, folder: Path) -> Any:
     return tokenizer
 
 
-def load_model(name: str, folder: Path, **options: Any) -> Any:
-    config = load_config(name, folder)
+def load_model(name: str, folder: Path, seq2seq: bool = False, **options: Any) -> Any:
+    config = load_config(name, folder, seq2seq)
+    kind = AutoModelForSeq2SeqLM if seq2seq else AutoModelForCausalLM
     if getattr(config, "is_decoder", True) is False and "bert" in config.model_type:
         raise _not_causal(name, config)
     with loading(name):
-        model, report = AutoModelForCausalLM.from_pretrained(
+        model, report = kind.from_pretrained(
             folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
     require_weights(name, report)
@@ -71,7 +80,7 @@ def load_model(name: str, folder: Path, **options: Any) -> Any:
                 f"model {name!r}: {key} holds values that are not finite as {weight.dtype}; use "
                 "another checkpoint, or a higher `precision`"
             )
-    if config.model_type not in _KNOWN_CAUSAL and _looks_ahead(model):
+    if not seq2seq and config.model_type not in _KNOWN_CAUSAL and _looks_ahead(model):
         raise _not_causal(name, config)
     return model
 

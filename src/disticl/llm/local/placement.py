@@ -15,15 +15,15 @@ from disticl.llm.local.precision import DTYPES
 from disticl.llm.local.tokens import Request, Tokens
 
 
-def load_on_device(name: str, folder: Path, precision: str) -> Any:
+def load_on_device(name: str, folder: Path, precision: str, seq2seq: bool = False) -> Any:
     """A `Decoder` where the architecture is known, or else the model as it was loaded."""
     gpu = torch.cuda.is_available()
     # "sequential" fills one GPU before the next; only a model on one device can be packed.
     options = {"dtype": DTYPES[precision], "device_map": "sequential" if gpu else None}
     try:
-        model = load_model(name, folder, **options)
+        model = load_model(name, folder, seq2seq, **options)
         require_whole(model, name, precision)
-        return as_decoder(model) or model
+        return model if seq2seq else as_decoder(model) or model
     except torch.OutOfMemoryError:
         raise _too_large(name, precision) from None
 

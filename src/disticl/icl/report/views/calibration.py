@@ -33,9 +33,8 @@ def table(experiment: Experiment) -> Table:
 def _cell(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
     if experiment.per_query(arm, dataset) is None:
         return Cell(NOT_RUN)
-    rows, errors = experiment.predictions, []
-    own = rows[(rows[[*Arm._fields, "dataset"]] == [*arm, dataset]).all(axis=1)]
-    for _, run in own.groupby("seed"):
+    errors = []
+    for _, run in experiment.answers(arm, dataset).groupby("seed"):
         sureness = np.stack(list(run["probabilities"])).max(axis=1)
         gaps = (sureness - (run["prediction"] == run["label"]).to_numpy())[sureness.argsort()]
         errors.append(sum(abs(part.sum()) for part in np.array_split(gaps, _BINS)) / len(gaps))

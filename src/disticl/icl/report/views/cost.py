@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from disticl.icl.report.experiment import PALETTE, Arm, Experiment
 from disticl.icl.report.notes import per_dataset, run_notes
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import method_info
 from disticl.report import intervals
 from disticl.report.formats import Cell, Table, estimate, number
 from disticl.report.style import add_legend, panels
@@ -31,7 +31,7 @@ def table(experiment: Experiment) -> Table:
     for unit in ("examples", "distances") if len(metrics) else ():
         for method, runs in metrics[metrics[f"setup_{unit}"] > 0].groupby("method", sort=False):
             amounts = per_dataset(runs, experiment.titles, f"setup_{unit}")
-            notes.append(f"{METHODS[str(method)].title} first collects {unit} once: {amounts}.")
+            notes.append(f"{method_info(str(method)).title} first collects {unit} once: {amounts}.")
     header = [*experiment.headings(*keys), *experiment.titles.values()]
     return Table("Recall at examples sent", header, rows, notes + run_notes(experiment), len(keys))
 

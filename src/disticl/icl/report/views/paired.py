@@ -2,7 +2,7 @@
 
 from disticl.icl.report.experiment import Experiment
 from disticl.icl.report.notes import run_notes
-from disticl.icl.settings.names import METHODS
+from disticl.icl.settings.names import method_info
 from disticl.report.formats import Cell, Table, difference
 
 
@@ -17,7 +17,9 @@ def table(experiment: Experiment) -> Table:
         if reference != arm and reference in experiment.arms:
             found = [experiment.difference(arm, reference, *column[1:]) for column in columns]
             rows.append([Cell(arm.name(key)) for key in keys] + [*map(difference, found)])
-    names = [METHODS[value].title if key == "method" else value for key, value in against.items()]
+    names = [
+        method_info(value).title if key == "method" else value for key, value in against.items()
+    ]
     notes = [
         "Each row's accuracy less that of the reference, which is otherwise run alike, with a "
         "paired 95% interval over the queries. Below zero, the reference is better. Bold "

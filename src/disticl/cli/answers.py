@@ -1,0 +1,176 @@
+"""The commands that answer texts."""
+
+import json
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, echo
+
+from disticl.cli.opening import SETTLED, for_answers
+from disticl.cli.options import (
+    Answering,
+    AsJson,
+    Choices,
+    Clients,
+    Columns,
+    Embedding,
+    FromStudy,
+    Listening,
+)
+from disticl.errors import DisticlError, print_warning, printable
+
+if TYPE_CHECKING:
+    from disticl.data.columns import Dialect, TextColumn
+    from disticl.live.answers import Answer
+
+_DECIDERS = {
+    "llm": "the LLM",
+    "vote": "the vote",
+    "both": "the LLM and the vote",
+    "ridge": "the ridge model",
+    "cascade": "the ridge model and the examples",
+    "none": "nothing",
+}
+_ADDED = ["label", "probability", "nearest_site", "nearest_distance", "label_note"]
+_GRACE = 600  # seconds for the requests in flight, after SIGTERM
+
+
+def ask(
+    text: Annotated[str | None, Argument(help="The text to classify.")] = None,
+    file: Annotated[Path | None, Option(help="Or a file of texts: a table, or .txt.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Write that file with its labels: .xlsx or .csv.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    study: FromStudy,
+    clients: Clients,
+    choices: Choices,
+    answering: Answering,
+    embedding: Embedding,
+    columns: Columns,
+) -> None:
+    """Answer a text, or a file of them, from the sites' examples."""
+    from disticl.data.files import count, read_queries
+    from disticl.data.sheets import Sheet
+
+    if (text is None) == (file is None) or (out and not file):
+        raise DisticlError("give either a text or --file; --out goes with --file")
+    column, dialect, reading = readings(file, columns, study, choices.llm)
+    texts, sheet = [str(text)], None
+    if file and out:
+        sheet = Sheet.read(file, column, dialect, print_warning)
+        sheet.check(out, print_warning)
+        texts = [own for own in sheet.texts if own]
+    elif file:
+        texts = read_queries(file, column, print_warning, dialect)
+    federation, options = for_answers(study, clients, embedding, choices, answering, reading)
+    cells: list[list[object]] = []
+    with federation:
+        if sheet:
+            echo(f"Labelling {count(len(texts), 'text')}", err=True)
+        for answer in federation.ask_many(texts, **options):
+            cells += [_cells(answer)] if sheet else []
+            if as_json or not sheet:
+                echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
+    if sheet and out:
+        found, empty = iter(cells), [None] * (len(_ADDED) - 1) + ["the text is empty"]
+        sheet.write(out, _ADDED, [next(found) if own else empty for own in sheet.texts])
+        labelled = sum(own[0] is not None for own in cells)
+        summary = f"Wrote {out}: {count(len(sheet.rows), 'row')}, {labelled:,} with a label"
+        echo(printable(summary), err=as_json)
+
+
+def readings(
+    file: Path | None, columns: Columns, study: FromStudy, llm: str | None = None
+) -> tuple["TextColumn", "Dialect", dict[str, Any]]:
+    """The text column and dialect of `file`, and the options for the clients' files.
+
+    The options describe `file`. They describe the clients' files if it is absent or if a label
+    column is named, which only those have.
+    """
+    from disticl.data.columns import Dialect
+    from disticl.live.saved_study import SavedCase
+
+    reading = columns.reading
+    column, listed = reading["text_column"], file and file.suffix.lower() == ".txt"
+    if study.study:
+        columns.refuse(SETTLED, ("text_column", "encoding", "no_header") * bool(file))
+        if file and not (column or listed):
+            task = SavedCase.open(study.study, study.case | {"llm": llm}, any_llm=True).task
+            column = (
+                task.text_column if task.own_files and task.header == reading["header"] else None
+            )
+    elif listed and columns.label_column:
+        column = None
+    several = isinstance(reading["text_column"], list)  # then the template names them too
+    shared = (
+        reading if columns.label_column or not file else {"text_column": column} if several else {}
+    )
+    return column, Dialect(columns.encoding, not columns.no_header), shared
+
+
+def _cells(answer: "Answer") -> list[object]:
+    nearest = answer.examples[0] if answer.examples else None
+    notes = [answer.abstained, *(f"without {name}: {why}" for name, why in answer.reasons.items())]
+    return [
+        answer.label,
+        round(max(answer.probabilities.values()), 6),
+        nearest and nearest.client,
+        nearest and round(nearest.distance, 6),
+        "; ".join(filter(None, notes)) or None,
+    ]
+
+
+def _describe(answer: "Answer") -> str:
+    odds = sorted(answer.probabilities.items(), key=lambda item: -item[1])[:10]
+    unknown = f"I don't know, since {answer.abstained}"
+    lines = [
+        f"Text: {printable(answer.text)}",
+        f"Answer: {printable(answer.label or unknown)}",
+        "Probabilities: " + ", ".join(f"{printable(label)} {p:.2f}" for label, p in odds),
+        f"Decided by: {_DECIDERS[answer.decided_by]}; examples used: {answer.examples_used}",
+    ]
+    for client, count in answer.examples_sent.items():
+        failure = f"; UNREACHABLE: {answer.reasons[client]}" if client in answer.reasons else ""
+        distances = answer.distances_sent[client]
+        lines.append(printable(f"{client}: {count} examples, {distances} distances{failure}"))
+        lines += [
+            f"  {e.distance:.3f}  {printable(e.label)}  {printable(e.text or '(no text shared)')}"
+            for e in answer.examples
+            if e.client == client
+        ]
+    examples, distances = sum(answer.examples_sent.values()), sum(answer.distances_sent.values())
+    spent = f", {answer.spent:g} spent" * (answer.spent > 0)
+    return "\n".join([*lines, f"Bill: {examples} examples, {distances} distances{spent}\n"])
+
+
+def api(
+    max_waiting: Annotated[
+        int, Option(min=1, help="Texts that may wait for an answer; more get 429.")
+    ] = 1024,
+    *,
+    listening: Listening,
+    study: FromStudy,
+    clients: Clients,
+    choices: Choices,
+    answering: Answering,
+    embedding: Embedding,
+    columns: Columns,
+) -> None:
+    """Keep a federation open behind HTTP. Callers need the token in DISTICL_API_TOKEN."""
+    from disticl.live.service import create_service
+    from disticl.live.serving import Listener
+    from disticl.live.tokens import accepted_tokens
+
+    tokens = accepted_tokens("DISTICL_API_TOKEN", "the service")
+    listener = Listener(listening.host, listening.port, listening.tls_cert, listening.tls_key)
+    reading = readings(None, columns, study)[2]
+    federation, options = for_answers(study, clients, embedding, choices, answering, reading)
+    with federation:
+        app = create_service(federation, options, tokens, listening.max_request_bytes, max_waiting)
+        # uvicorn raises the signal again when it has finished, and this one is no failure.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        listener.serve(app, "Serving /classify and /health", _GRACE)

@@ -1,0 +1,55 @@
+"""What a finished study must save so that a live federation can answer as one of its runs did."""
+
+from pathlib import Path
+
+from disticl.files import hash_files
+from disticl.icl.plan.answer_jobs import CaseGraph
+from disticl.icl.settings.names import is_method_file, method_info, method_name
+from disticl.plan.jobs import download
+from disticl.plan.sections import Record
+from disticl.settings.llms import LLM
+from disticl.settings.names import NO_LLM
+
+
+def case_record(graph: CaseGraph, llms: list[LLM]) -> Record:
+    """For the first seed. Its `runs` name files in the store, which `icl.serving` copies."""
+    case, task, options = graph.case, graph.case.task, graph.case.options
+    seed = options.seeds[0]
+    own = task.client_files or [str(task.train)] * bool(task.client_column)
+    methods = [method for method in options.methods if not method_info(method).pool]
+    return {
+        "experiment": case.experiment,
+        "setting": case.setting,
+        "dataset": case.dataset,
+        "seed": seed,
+        "task": task.model_dump(mode="json"),
+        "options": options.model_dump(mode="json", exclude={"llms", "paraphraser"}),
+        "files": {name: hash_files([Path(name).expanduser()]) for name in own},
+        "data": graph.dataset.path,
+        "pins": {
+            "encoder": download(options.encoder).path,
+            "feature_model": options.feature_model and download(options.feature_model).path,
+        },
+        "runs": [
+            _run(graph, method, llm, seed)
+            for llm in llms
+            for method in methods
+            if (llm.name, method) != (NO_LLM, "zero_shot")
+        ],
+    }
+
+
+def _run(graph: CaseGraph, method: str, llm: LLM, seed: int) -> Record:
+    info, files = method_info(method), {}
+    if info.allocator:
+        files["allocator"] = graph.allocator(method, seed).path
+    if info.statistics:
+        files["ridge"] = graph.ridge(graph.run_seed(method, seed)).path
+    run: Record = {"method": method_name(method), "llm": llm.label, "files": files}
+    if is_method_file(method):
+        files["code"] = str(Path(method).expanduser())
+        run["fingerprint"] = hash_files([Path(files["code"])])
+    if llm.name != NO_LLM and method != "ridge":
+        run["entry"] = llm.model_dump(mode="json", exclude_defaults=True)
+        run["pin"] = None if llm.endpoint else download(llm.name, llm.revision).path
+    return run

@@ -1,0 +1,48 @@
+"""Answers to other texts than the queries: the proxy set's, and the sites' own."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from disticl.arrays import Doubles, Ints
+from disticl.data.dataset import Dataset
+from disticl.icl.inference import Questions
+from disticl.icl.mixing import of_seed
+from disticl.icl.predictions import read_shards
+from disticl.icl.predictor import Question, mix, scaled, votes
+
+
+class Trial(NamedTuple):
+    ids: Ints  # of the texts in the data set
+    variants: Ints
+    questions: list[Question]
+    odds: Doubles
+
+
+def chosen(run: Mapping[Any, Any], key: str, usual: float) -> float:
+    """A value in a row of the metrics, which has none where nothing was chosen."""
+    return usual if pd.isna(run.get(key)) else float(run[key])
+
+
+def read_trial(
+    data: Dataset, files: Mapping[str, Any], holders: Mapping[str, str], run: Mapping[Any, Any]
+) -> Trial:
+    """The LLM's `answers` if the files have them, or else the vote's, mixed as in this run."""
+    questions = Questions(data, Path(files["retrieved"]))
+    seeds = questions.keys["seed"]
+    seed = run["seed"] if run.get("seed") in seeds else seeds[0]
+    mine = np.flatnonzero(seeds == seed)
+    items = [questions.items[n] for n in mine]
+    voters = scaled(items, chosen(run, "vote_scale", 1))
+    if shards := files["answers"]:
+        paths = [Path(holders.get(shard, shard)) for shard in shards]
+        answered = read_shards(paths, [Path(shard).stem for shard in shards])
+        odds = mix(of_seed(questions, answered, seed)[1], voters, chosen(run, "vote_weight", 0))
+    else:
+        odds = votes(voters, len(data.classes))
+    return Trial(
+        data.n_train + questions.keys["query"][mine], questions.keys["variant"][mine], items, odds
+    )

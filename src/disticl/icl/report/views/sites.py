@@ -1,0 +1,64 @@
+"""What each site gains on its own texts, and what it gives and gets for that."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from disticl.data.dataset import Dataset
+from disticl.data.holdout import FOLDS
+from disticl.icl.predictions import judge
+from disticl.icl.report.experiment import Arm, Experiment
+from disticl.icl.report.notes import data_notes
+from disticl.icl.report.trials import read_trial
+from disticl.report import intervals
+from disticl.report.formats import Cell, Table, difference, number
+from disticl.report.section import Case
+from disticl.storage import read_table
+
+
+def table(experiment: Experiment) -> Table:
+    cases = [case for case in experiment.cases if case.get("sites")]
+    rows = [
+        [Cell(experiment.label(case)), Cell(Arm("", llm, "").name("llm")), *row]
+        for case in cases
+        for llm in case["sites"]
+        for row in _rows(experiment, case, llm)
+    ]
+    header = ["Data set", "LLM", "Site", "Texts", "Alone", "Federated", "Gain"]
+    notes = [
+        f"Each site is asked about its own texts, held out in {FOLDS} folds. Alone, it uses its "
+        "own nearest k examples; federated, two_phase finds them among all sites. The gain has a "
+        "paired 95% interval, which is bold if it excludes zero. A site sends examples for the "
+        "others' texts, and receives them for its own.",
+        *data_notes(experiment),
+    ]
+    if any(case["llms"] and set(case["llms"]) - set(case["sites"]) for case in cases):
+        notes.append("For an LLM's figures, which cost prompts, list `sites` under `show`.")
+    header += ["Examples sent", "Examples received"]
+    return Table("Accuracy at each site (%)", header, rows, notes, 3)
+
+
+def _rows(experiment: Experiment, case: Case, llm: str) -> Iterator[list[Cell]]:
+    data, files = Dataset.load(Path(case["files"]["dataset"])), case["sites"][llm]
+    assert data.owners is not None
+    # The vote's weight and scale are those of two_phase, or of the last method without it.
+    arms = [arm for arm in experiment.arms if arm[:2] == (case["setting"], llm)]
+    arms.sort(key=lambda arm: (arm.method == "two_phase", arm.method not in ("ridge", "cascade")))
+    runs = experiment.runs(arms[-1], case["dataset"]).to_dict("records") if arms else []
+    trial = read_trial(data, files, experiment.holders, runs[0] if runs else {})
+    right = judge(trial.odds)["prediction"] == data.labels[trial.ids]
+    asker, moved = data.owners[trial.ids], np.zeros((data.clients,) * 2, np.int64)
+    fetched = read_table(Path(files["retrieved"]), "retrieved")[0]["ids"]
+    for n in np.flatnonzero(trial.variants):
+        np.add.at(moved, (data.owners[fetched[n]], asker[n]), 1)
+    np.fill_diagonal(moved, 0)
+    by_file = case["task"]["client_files"] * (not case["task"]["client_column"])
+    for site, name in enumerate(data.named_clients(by_file, data.clients)):
+        alone, joined = (right[(asker == site) & (trial.variants == n)] * 1.0 for n in (0, 1))
+        figures = [Cell("")] * 3
+        if len(alone):
+            figures = [number(100 * own.mean(), ".1f") for own in (alone, joined)]
+            figures.append(difference(intervals.of_mean([joined - alone], 100)))
+        sent, received = moved[site].sum(), moved[:, site].sum()
+        yield [Cell(name), number(len(alone)), *figures, number(sent), number(received)]

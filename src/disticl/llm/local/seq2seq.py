@@ -1,0 +1,170 @@
+"""Sequence-to-sequence models, such as Flan-T5, which read the prompt and reply with a label."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from disticl.data.hub import fetch_model, model_config
+from disticl.errors import DisticlError
+from disticl.files import read_json
+from disticl.llm.base import OUT_OF_MEMORY, Scores
+from disticl.llm.local import huggingface
+from disticl.llm.local.decoder import most_tokens
+from disticl.llm.local.precision import products_in, resolve
+from disticl.llm.local.tokens import Tokens
+from disticl.settings.names import Precision, Scoring
+
+_CHUNK = 1024  # prompts tokenised at a time
+
+
+def local_model(
+    name: str, revision: str | None, precision: Precision, chat: bool, offline: bool
+) -> "huggingface.HuggingFaceLLM | Seq2SeqLLM":
+    """Of the kind that the model's configuration states."""
+    if not read_json(model_config(name, revision, offline)).get("is_encoder_decoder"):
+        return huggingface.HuggingFaceLLM(name, revision, precision, chat, offline)
+    if chat or precision == "int8":
+        setting = "`chat`" if chat else "`precision: int8`"
+        raise DisticlError(f"{name} is a sequence-to-sequence model; {setting} is for causal ones")
+    return Seq2SeqLLM(name, revision, precision, offline)
+
+
+class Seq2SeqLLM:
+    """A label's score is the log-probability of its tokens, without the end of the text."""
+
+    def __init__(
+        self, name: str, revision: str | None, precision: Precision, offline: bool
+    ) -> None:
+        self.name, self._files = name, fetch_model(name, revision, offline)
+        self.precision = resolve(precision)
+        self.identity = f"{name}@{self._files.revision} {self.precision}"
+        self.usage: dict[str, int] = {}
+
+    def fitting(self, prompts: Sequence[str], labels: Sequence[str]) -> list[bool]:
+        return [
+            len(tokens) <= self._context_length
+            for start in range(0, len(prompts), _CHUNK)
+            for tokens in self._encode(prompts[start : start + _CHUNK])
+        ]
+
+    def release(self) -> None:
+        """It keeps no tokens."""
+
+    def has_room(self, prompt: str, max_tokens: int) -> bool:
+        return self.fitting([prompt], ())[0]
+
+    def stream(
+        self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
+    ) -> Iterator[tuple[int, Scores]]:
+        targets = self._targets(labels)
+        lengths = np.array([len(own) if rule == "perplexity" else 1 for own in targets])
+        for positions, inputs in self._batches(prompts):
+            scores = self._score(inputs, targets)
+            if not np.isfinite(scores).all():
+                raise DisticlError(
+                    f"{self.name} gave scores that are not numbers in {self.precision}; "
+                    "set its `precision` to fp32 or bf16"
+                )
+            yield from zip(positions, scores * lengths.min() / lengths, strict=True)
+
+    def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
+        greedy = {"do_sample": False, "num_beams": 1, "max_new_tokens": max_tokens}
+        for positions, inputs in self._batches(prompts):
+            with self._running():
+                written = self._model.generate(**inputs, **greedy)
+            texts = self._tokenizer.batch_decode(written, skip_special_tokens=True)
+            yield from zip(
+                positions, (own.partition("\n")[0].strip() for own in texts), strict=True
+            )
+
+    def check(self) -> None:
+        """Raise for what would spoil every answer."""
+        from disticl.llm.local.loading import load_model
+
+        self._encode(["a"])
+        load_model(self.name, self._files.folder, seq2seq=True, dtype="auto")
+
+    def _score(self, inputs: Any, targets: Sequence[Tokens]) -> Scores:
+        """The prompt is encoded once. Labels that differ only in their last token share a pass."""
+        model, mask = self._model, inputs["attention_mask"]
+        scores = np.empty((len(mask), len(targets)))
+        with self._running():
+            encoded = model.get_encoder()(**inputs)
+            for stem in {target[:-1] for target in targets}:
+                fed = torch.tensor([[model.config.decoder_start_token_id, *stem]] * len(mask))
+                table = (
+                    model(
+                        encoder_outputs=encoded,
+                        attention_mask=mask,
+                        decoder_input_ids=fed.to(model.device),
+                        use_cache=False,
+                    )
+                    .logits.float()
+                    .log_softmax(-1)
+                )
+                for n, target in enumerate(targets):
+                    if target[:-1] == stem:
+                        own = table[:, list(range(len(target))), list(target)]
+                        scores[:, n] = own.double().sum(1).cpu().numpy()
+        return scores
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            with torch.inference_mode(), products_in(self.precision):
+                yield
+        except torch.OutOfMemoryError:
+            raise DisticlError(OUT_OF_MEMORY) from None
+
+    def _batches(self, prompts: Sequence[str]) -> Iterator[tuple[list[int], Any]]:
+        """By length, so that little of the work is padding."""
+        budget = most_tokens(self._model.device)
+        for start in range(0, len(prompts), _CHUNK):
+            encoded = self._encode(prompts[start : start + _CHUNK])
+            order = sorted(range(len(encoded)), key=lambda n: -len(encoded[n]))
+            while order:
+                size = max(1, budget // len(encoded[order[0]]))
+                batch, order = order[:size], order[size:]
+                padded = self._tokenizer.pad(
+                    {"input_ids": [encoded[n] for n in batch]}, return_tensors="pt"
+                )
+                yield [start + n for n in batch], padded.to(self._model.device)
+
+    def _encode(self, prompts: Sequence[str]) -> list[list[int]]:
+        # "</s>" in a user's text is just those characters.
+        texts = [prompt.rstrip(" ") for prompt in prompts]
+        return list(self._tokenizer(texts, split_special_tokens=True, verbose=False)["input_ids"])
+
+    def _targets(self, labels: Sequence[str]) -> list[Tokens]:
+        end = self._tokenizer.eos_token_id
+        rows = self._tokenizer(text_target=list(labels), split_special_tokens=True)["input_ids"]
+        targets = [tuple(row[:-1] if row[-1] == end else row) for row in rows]
+        for label, target in zip(labels, targets, strict=True):
+            if not target or targets.count(target) > 1:
+                raise DisticlError(
+                    f"the tokenizer of {self.name} cannot tell the label {label!r} from another; "
+                    "give the labels other words"
+                )
+        return targets
+
+    @cached_property
+    def _context_length(self) -> int:
+        """T5 could read any length, but was trained on what its tokenizer states."""
+        stated = read_json(self._files.folder / "config.json").get("max_position_embeddings")
+        return int(stated or self._tokenizer.model_max_length)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from disticl.llm.local.loading import load_tokenizer
+
+        return load_tokenizer(self.name, self._files.folder, seq2seq=True)
+
+    @cached_property
+    def _model(self) -> Any:
+        from disticl.llm.local.placement import load_on_device
+
+        return load_on_device(self.name, self._files.folder, self.precision, seq2seq=True)

@@ -1,0 +1,162 @@
+"""A site stays in charge of its rows: edits, what has left, and the quota of rows."""
+
+import hashlib
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from typer.testing import CliRunner
+
+from disticl.cli import app
+from disticl.live import watching
+from disticl.live.hosting import Host
+from disticl.live.ledger import LedgerFile, fingerprint
+from disticl.live.public import Public
+from disticl.live.rows import Reading
+from disticl.live.site import Limits
+from disticl.live.sums import Featuriser
+from disticl.live.wire import Bill, encode_vectors
+from disticl.retrieval.encoder import Encoder
+from tests.sites.waiting import eventually
+
+PLENTY = Bill(examples=10**6, distances=10**6)
+NEW = "=The kettle hums a sea shanty"
+
+
+@pytest.fixture
+def file(files, embedded, tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "_SETTLED", 0.3)
+    monkeypatch.setattr(watching, "_RESTLESS", 0.5)
+    monkeypatch.setattr(watching, "_POLL", 0.05)
+    shutil.copytree(embedded, tmp_path / "north.csv.disticl")
+    return Path(shutil.copy(files[0], tmp_path))
+
+
+def host(file, again=False):
+    return Host(file, Reading(), Path(f"{file}.disticl"), ["a", "b"], Limits(), again)
+
+
+def client(hosted):
+    return TestClient(hosted[0], headers={"Authorization": "Bearer a"})
+
+
+def fetch(http, encoder, text, budget=1, token="a", request_id=None):
+    search = {"queries": encode_vectors(encoder.embed([text])), "budgets": [budget]}
+    search["request_id"] = request_id or hashlib.md5(np.random.default_rng().bytes(8)).hexdigest()
+    return http.post("/examples", json=search, headers={"Authorization": f"Bearer {token}"})
+
+
+def edit(file):
+    """Deletes the first row, and adds one with a new label. Returns the deleted text."""
+    rows = pd.read_csv(file)
+    pd.concat([rows[1:], pd.DataFrame([{"text": NEW, "label": "song"}])]).to_csv(file, index=False)
+    return rows["text"][0]
+
+
+def state_bytes(file):
+    return b"".join(p.read_bytes() for p in Path(f"{file}.disticl").rglob("*") if p.is_file())
+
+
+def test_an_edit_is_served_and_leaves_no_trace_and_no_new_summary(file, encoder, monkeypatch):
+    http = client(host(file).examples(encoder, "text", PLENTY, None))
+    summary, embedded, stream = http.get("/summary").json(), [], encoder._stream
+    vector = http.app.state.site._client.vectors[0].tobytes()
+    assert vector in state_bytes(file)
+    monkeypatch.setattr(encoder, "_stream", lambda texts: embedded.extend(texts) or stream(texts))
+    gone = edit(file)
+    eventually(
+        lambda: "song" in http.get("/info").json()["labels"] and vector not in state_bytes(file)
+    )
+    assert {*embedded} - {"a"} == {NEW}
+    assert fetch(http, encoder, NEW).json()["labels"] == [["song"]]
+    assert gone not in fetch(http, encoder, gone, 100).json()["texts"][0]
+    assert not any(
+        text.encode() in state_bytes(file) for text in [gone, *pd.read_csv(file)["text"]]
+    )
+    assert http.get("/summary").json() == summary
+    for again in (False, True):
+        restarted = client(host(file, again).examples(encoder, "text", PLENTY, None))
+        assert (restarted.get("/summary").json() == summary) != again
+    assert restarted.post("/ledger", json={}).json()["summaries"] == 4
+
+
+def test_plain_statistics_stand_once_they_have_been_sent(file, encoder, capsys):
+    def hosted(again=False):
+        return client(host(file, again).statistics(Featuriser(encoder, None, Public()), None))
+
+    http, said = hosted(), []
+    first = http.get("/statistics").json()
+    edit(file)
+    eventually(lambda: said.append(capsys.readouterr().err) or "--release-again" in "".join(said))
+    assert http.get("/statistics").json() == hosted().get("/statistics").json() == first
+    assert hosted(again=True).get("/statistics").json() != first
+    assert http.post("/ledger", json={}).json()["statistics"] == 4
+
+
+def test_a_broken_or_changing_file_leaves_the_old_rows_in_service(file, encoder, capsys):
+    http, said = client(host(file).examples(encoder, "text", PLENTY, None)), []
+    before = http.get("/info").json()
+
+    def warned(words):
+        said.append(capsys.readouterr().err)
+        return words in "".join(said)
+
+    file.write_text('text,label\n"never closed,x\n')
+    eventually(lambda: warned("unbalanced quotation marks"))
+    file.unlink()
+    eventually(lambda: warned("file not found"))
+    eventually(lambda: file.write_text("text,label\nhalf,x\n") and warned("still changing"))
+    assert http.get("/info").json() == before
+    eventually(lambda: http.get("/info").json()["labels"] == ["x"])
+
+
+def test_the_rows_that_left_are_listed_and_bounded(file, encoder, monkeypatch):
+    http, texts = client(host(file).examples(encoder, "text", PLENTY, 3)), pd.read_csv(file)["text"]
+    for text, token in [(texts[0], "a"), (texts[5], "a"), (texts[5], "b")]:
+        assert fetch(http, encoder, text, token=token).status_code == 200
+    for _ in range(2):  # a retry counts once
+        fetch(http, encoder, texts[5], request_id="the-same-id")
+    edit(file)
+    eventually(lambda: "song" in http.get("/info").json()["labels"])
+    assert fetch(http, encoder, NEW, 3).status_code == 429  # refused whole
+    assert [fetch(http, encoder, own).status_code for own in (NEW, texts[9], texts[5])] == [
+        200,
+        429,
+        200,
+    ]
+    assert fetch(http, encoder, texts[9], token="b").status_code == 200
+
+    monkeypatch.setenv("DISTICL_TOKEN", "a,b")
+    out = file.with_name("left.csv")
+    done = CliRunner().invoke(app, ["disclosed", str(file), "--out", str(out)])
+    a, b = (hashlib.sha256(token).hexdigest()[:8] for token in (b"a", b"b"))
+    assert "4 rows left the site: 3 of the file's 70, and 1 deleted" in done.output
+    assert f"Token 2 of DISTICL_TOKEN is {b}" in done.output
+    left = pd.read_csv(out, keep_default_na=False)
+    assert left[["row", "text", "deleted", "times"]].to_numpy().tolist() == [
+        ["6", texts[5], "no", 4],
+        ["10", texts[9], "no", 1],
+        ["71", f"'{NEW}", "no", 1],
+        ["", "", "yes", 1],
+    ]
+    assert {*left["tokens"][0].split("; ")} == {f"{a} (3)", f"{b} (1)"}
+    assert (pd.to_datetime(left["first_sent"]) <= pd.to_datetime(left["last_sent"])).all()
+
+
+def test_a_released_ledger_migrates_with_its_totals_and_quotas(unpack_release, tmp_path, capsys):
+    folder = unpack_release(tmp_path)
+    path, encoder = folder / "state/ledger.sqlite", Encoder(str(folder / "encoder"))
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+    own = Host(folder / "north.csv", Reading(), folder / "state", ["token"], Limits(), False)
+    http = client(own.examples(encoder, "text", Bill(examples=6, distances=9), 99))
+    assert "cannot count the 5 examples" in capsys.readouterr().err
+    assert [fetch(http, encoder, "a", n, "token").status_code for n in (2, 1)] == [429, 200]
+    with closing(LedgerFile(path)) as ledger:
+        assert ledger.total(fingerprint("token")) == Bill(examples=6, distances=5)
+        assert (ledger.unattributed(), len(ledger.disclosures())) == (5, 1)
