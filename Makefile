@@ -55,7 +55,7 @@ bench-precision: $(READY)
 	$(BIN)/python -m benchmarks.precision --data-dir $(DATA_DIR) $(BENCH_FLAGS)
 
 bench-sites: $(READY)
-	$(BIN)/python -m benchmarks.sites --data-dir $(DATA_DIR)
+	$(BIN)/python -m benchmarks.sites --data-dir $(DATA_DIR) $(BENCH_FLAGS)
 
 bench-workflow: $(READY)
 	$(BIN)/python -m benchmarks.workflow

@@ -5,7 +5,7 @@
 #            └→ pooled_search ─────────→ retrieve (per method) ←────┘
 #                                          └→ infer, infer_endpoint or vote → mix
 #
-#   features (beside embed) → train_ridge → apply_ridge → blend     for ridge and cascade
+#   extract_features → train_ridge → apply_ridge → blend_ridge     for ridge and cascade
 #
 # kNN-Per (pipeline: knnper):
 #

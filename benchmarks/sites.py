@@ -1,4 +1,4 @@
-"""Time a live federation without an LLM: four `disticl serve` processes on this machine."""
+"""Time a live federation without an LLM: four sites and the service, all on this machine."""
 
 import argparse
 import json
@@ -9,10 +9,13 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from disticl import Federation
 from disticl.data.loading import load_dataset
@@ -20,44 +23,66 @@ from disticl.data.partitions import by_classes
 from disticl.data.sources import Source
 from disticl.report.manifest import describe_hardware
 
-SITES, CALLERS = 4, 32
+SITES, CALLERS, ROUND = 4, 32, 1000
+TOKEN = secrets.token_hex()
+
+Process = subprocess.Popen[str]
 
 
-def _start(stack: ExitStack, path: Path, token: str) -> subprocess.Popen[str]:
-    command = [str(Path(sys.executable).with_name("disticl")), "serve", str(path), "--port", "0"]
-    # Sites that share a machine should not each claim all of its cores.
-    env = os.environ | {"DISTICL_TOKEN": token, "OMP_NUM_THREADS": "1"}
-    site = stack.enter_context(
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env)
-    )
-    stack.callback(site.terminate)
-    return site
+def _start(stack: ExitStack, *arguments: str, **env: str) -> Process:
+    command = [str(Path(sys.executable).with_name("disticl")), *arguments, "--port", "0"]
+    env = os.environ | env | {"DISTICL_TOKEN": TOKEN, "DISTICL_API_TOKEN": TOKEN}
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env)
+    stack.callback(stack.enter_context(process).terminate)
+    return process
 
 
-def _measure(federation: Federation, queries: list[str]) -> None:
-    def timed(text: str) -> tuple[float, bool]:
-        start = time.perf_counter()
-        failed = bool(federation.ask(text).unreachable)
-        return 1000 * (time.perf_counter() - start), failed
+def _url(process: Process) -> str:
+    assert process.stdout
+    return process.stdout.readline().split()[-1]
 
+
+def _call(url: str, texts: list[str]) -> list[tuple[float, bool]]:
+    """For a request with each text in turn: its time in ms, and whether it failed in any part."""
+    headers, found = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}, []
+    with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+        for text in texts:
+            start = time.perf_counter()
+            connection.request("POST", "/classify", json.dumps({"texts": [text]}).encode(), headers)
+            reply = connection.getresponse()
+            content = json.load(reply)
+            failed = reply.status != 200 or bool(content["answers"][0]["unreachable"])
+            found.append((1000 * (time.perf_counter() - start), failed))
+    return found
+
+
+def _measure(federation: Federation, service: Process, queries: list[str], rounds: int) -> None:
+    url, memory = _url(service), psutil.Process(service.pid).memory_info
     federation.ask("Warm up")
-    alone, _ = zip(*map(timed, queries[:200]), strict=True)
+    alone = [ms for ms, _ in _call(url, queries[:200])]
     print(
-        f"One query: median {np.median(alone):.1f} ms, 95% under {np.quantile(alone, 0.95):.1f} ms"
+        f"One caller: median {np.median(alone):.0f} ms, 95% under {np.quantile(alone, 0.95):.0f}\n"
     )
-
-    start = time.perf_counter()
-    answers = list(federation.ask_many(queries[200:1200]))
-    print(f"In batches: {len(answers) / (time.perf_counter() - start):.0f} queries a second")
-
-    start = time.perf_counter()
-    with ThreadPoolExecutor(CALLERS) as pool:
-        _, failures = zip(*pool.map(timed, queries[1200:1520]), strict=True)
-    rate = len(failures) / (time.perf_counter() - start)
     print(
-        f"{CALLERS} callers: {sum(failures)} errors in {len(failures)} queries, {rate:.0f} a second"
+        f"| Requests | In batches, a second | {CALLERS} callers, a second | Errors | Service, MiB |"
     )
-
+    print("| ---: | ---: | ---: | ---: | ---: |")
+    stream, seconds = cycle(queries), np.zeros(2)
+    for number in range(1, rounds + 1):
+        texts, start = list(islice(stream, ROUND)), time.perf_counter()
+        list(federation.ask_many(texts))
+        middle = time.perf_counter()
+        with ThreadPoolExecutor(CALLERS) as pool:
+            calls = pool.map(_call, [url] * CALLERS, [texts[n::CALLERS] for n in range(CALLERS)])
+            errors = sum(failed for own in calls for _, failed in own)
+        took = np.array([middle - start, time.perf_counter() - middle])
+        seconds += took
+        rates = " | ".join(f"{ROUND / own:.0f}" for own in took)
+        print(
+            f"| {number * ROUND:,} | {rates} | {errors} | {memory().rss / 2**20:.0f} |", flush=True
+        )
+    batch, callers = rounds * ROUND / seconds
+    print(f"\nIn all: {batch:.0f} and {callers:.0f} a second, a ratio of {callers / batch:.2f}")
     ledgers = [sides for sides in federation.ledgers().values() if sides]
     agreeing = sum(sides["server"] == sides["site"] for sides in ledgers)
     billed = sum(sides["site"]["examples"] for sides in ledgers)
@@ -68,29 +93,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--rows", type=int, default=2000, help="of Subj, shared among the sites")
+    parser.add_argument("--rounds", type=int, default=10, help=f"of {ROUND} requests")
     options = parser.parse_args()
     train, test = (str(options.data_dir / f"subj/{split}.jsonl") for split in ("train", "test"))
     data = load_dataset(Source(train=train, test=test), max_train=options.rows)
     owners = by_classes(data.train_labels, SITES, 1, seed=0)
     queries = np.random.default_rng(0).permutation(data.texts[data.n_train :]).tolist()
     with ExitStack() as stack:
-        folder, token = (
-            Path(stack.enter_context(tempfile.TemporaryDirectory())),
-            secrets.token_hex(),
-        )
-        sites = []
+        folder, sites = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
         for number in range(SITES):
             rows = [
                 json.dumps({"text": data.texts[row], "label": int(data.labels[row])})
                 for row in np.flatnonzero(owners == number)
             ]
             (folder / f"{number}.jsonl").write_text("\n".join(rows))
-            sites.append(_start(stack, folder / f"{number}.jsonl", token))
-        urls = [site.stdout.readline().split()[-1] for site in sites if site.stdout]
+            # Sites that share a machine should not each claim all of its cores.
+            sites.append(_start(stack, "serve", f"{folder}/{number}.jsonl", OMP_NUM_THREADS="1"))
+        urls, ledger = [*map(_url, sites)], folder / "ledger.sqlite"
+        service = _start(stack, "api", *(f"--client={url}" for url in urls), f"--ledger={ledger}")
         print(f"{describe_hardware()}; {SITES} sites, {data.n_train:,} rows, two_phase, k = 8")
-        tokens = dict.fromkeys(urls, token)
-        with Federation(urls, tokens=tokens, ledger=folder / "ledger.sqlite") as federation:
-            _measure(federation, queries)
+        with Federation(urls, tokens=dict.fromkeys(urls, TOKEN), ledger=ledger) as federation:
+            _measure(federation, service, queries, options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import datasets
 import pandas as pd
 import pytest
+import yaml
 
 from disticl.data.loading import load_dataset
 from disticl.data.sources import Source
@@ -87,3 +88,49 @@ def test_the_hub_loader_on_a_folder_of_the_hubs_shape(tmp_path, monkeypatch):
     data = load_dataset(Source(hub=str(folder)), n_classes=2)
     assert data.texts.tolist() == ["train 0", "train 1", "train 2", "test 0", "test 1"]
     assert (data.labels.tolist(), data.n_train) == ([1, 0, 1, 0, 1], 3)
+
+
+def test_hub_data_with_subsets_and_withheld_test_labels(tmp_path, monkeypatch, make_plan):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    folder, splits = tmp_path / "glue", {"train": [1, 0, 1], "validation": [0, 1], "test": [-1, -1]}
+    folder.mkdir()
+    configs = []
+    for subset in ("rte", "mrpc"):
+        for split, labels in splits.items():
+            table = {"label": labels, "a": f"{subset} {split} cut", "b": "one\ttab {label}"}
+            pd.DataFrame(table).to_parquet(folder / f"{subset}-{split}.parquet")
+        files = [{"split": split, "path": f"{subset}-{split}.parquet"} for split in splits]
+        configs.append({"config_name": subset, "data_files": files})
+    (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': configs})}---\n")
+
+    def load(**keys):
+        task = {"hub": str(folder), "text_column": ["a", "b"]} | keys
+        job = make_plan(datasets=["glue"], max_words=2, tasks={"glue": task}).graphs[0].dataset
+        return job.name, load_dataset(Source(**job.paths["source"]), **job.settings)
+
+    (name, data), (other, _) = (
+        load(subset=own, test_split="validation") for own in ("rte", "mrpc")
+    )
+    assert data.texts.tolist() == ["rte train\tone tab"] * 3 + ["rte validation\tone tab"] * 2
+    assert name != other
+    for keys, message in [
+        ({}, "has several subsets; set `subset` to one of .*'rte'"),
+        ({"subset": "sst"}, "has no subset 'sst'"),
+        ({"subset": "rte"}, r"withheld .* set `test_split` to another \(validation\)"),
+        ({"subset": "rte", "test_split": "dev"}, "needs the splits train and dev"),
+        ({"revision": "abc"}, "is a folder, and has no `revision`"),
+    ]:
+        with pytest.raises(DisticlError, match=message):
+            load(**keys)
+
+
+def test_a_revision_reaches_the_hub_and_names_the_stored_file(monkeypatch, make_plan):
+    asked, rows = [], datasets.Dataset.from_dict({"text": ["a", "b"], "label": [0, 1]})
+    splits = {"train": rows, "test": rows}
+    monkeypatch.setattr(datasets, "load_dataset", lambda *a, **k: asked.append((a, k)) or splits)
+    plain, pinned = (
+        make_plan(datasets=["mr"], tasks={"mr": own}).graphs[0].dataset
+        for own in ({}, {"revision": "abc"})
+    )
+    load_dataset(Source(**pinned.paths["source"]))
+    assert (asked[0][1], plain.name == pinned.name) == ({"revision": "abc"}, False)

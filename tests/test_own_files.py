@@ -110,7 +110,11 @@ def test_odd_names_survive_the_yaml_and_the_prompts_words_can_change(study):
     after, _ = study()
     assert after.graphs[0].case.task.labels[data.classes.index("1")] == "poor"
     changed = {job.rule for path, job in after.jobs.items() if path not in before.jobs}
-    assert changed == {"infer", "apply_ridge", "blend"}  # the cascade is tuned on the LLM's answers
+    assert changed == {
+        "infer",
+        "apply_ridge",
+        "blend_ridge",
+    }  # the cascade is tuned on the LLM's answers
 
 
 def test_large_data_are_sampled_and_init_says_so(study, monkeypatch):

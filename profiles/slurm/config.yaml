@@ -25,7 +25,7 @@ set-resources:
   embed:
     slurm_partition: ?gpu_partition
     gpu: 1
-  features:
+  extract_features:
     slurm_partition: ?gpu_partition
     gpu: 1
   paraphrase:
@@ -48,6 +48,7 @@ groups:
   train_joint: retrieval
   project: retrieval
   retrieve: retrieval
+  retrieve_for_sites: retrieval
   # Likewise a datastore and the tests that use it.
   datastore: personal
   evaluate: personal

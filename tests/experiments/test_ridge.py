@@ -49,7 +49,7 @@ def test_ridge_sends_only_its_sums_and_needs_no_llm(results):
     assert runs["accuracy"].nunique() == 1
     assert runs["accuracy"].min() > 0.75
     assert results.of("states", method="ridge")["setup_bytes"].min() > runs["setup_bytes"].max()
-    assert len(results.jobs("features")) == 2  # shards
+    assert len(results.jobs("extract_features")) == 2  # shards
 
 
 def test_where_ridge_knows_nothing_the_cascade_is_the_tuned_vote(results):

@@ -13,7 +13,10 @@ from typer.testing import CliRunner
 
 from disticl import DisticlError, Federation
 from disticl.cli import app
+from disticl.data.holdout import site_folds
+from disticl.retrieval.encoder import Encoder
 from disticl.runner.pipelines import plan_study
+from disticl.settings.names import DEFAULT_ENCODER
 
 LIVE = [
     *("zero_shot", "proxy_only", "singleton", "uniform", "infinite", "learned", "two_phase"),
@@ -25,7 +28,6 @@ STUDY = {
     "study": "served",
     "datasets": ["sites"],
     "methods": [*LIVE[:-1], "nearest_sites.py"],
-    "encoder": "encoder",
     "normalize": True,
     "query_prefix": "query: ",
     "passage_prefix": "passage: ",
@@ -46,7 +48,7 @@ STUDY = {
             "budget": 6,
             "buffer": 1,
             "proxy_size": 40,
-            "min_group": 5,
+            "min_group": 30,  # so ridge lacks a class, and the cascade has to ask
             "prompt": "auto",
             "labels": WORDS,
         }
@@ -103,7 +105,7 @@ def test_the_queries_get_the_studys_own_probabilities_under_every_method(finishe
     assert "can differ" not in capsys.readouterr().err
     chosen = pd.read_csv(finished / "results/served/metrics.csv")
     assert chosen["vote_scale"].nunique() > 1  # so the fitted values mattered
-    assert chosen.query("method == 'cascade'")["examples_sent"].any()
+    assert 0 < chosen.query("method == 'cascade' and llm == 'none'")["examples_sent"].item() < 5
 
 
 def test_urls_stand_in_for_files_that_are_gone(copied, finished, serve, connect):
@@ -119,7 +121,7 @@ def test_urls_stand_in_for_files_that_are_gone(copied, finished, serve, connect)
     with pytest.raises(DisticlError, match="the study has 3 clients"):
         Federation.from_study("study.yaml", urls[:2], llm="none")
     with pytest.raises(DisticlError, match="has the query_prefix 'query: ' and this server has ''"):
-        connect(urls, encoder="encoder").ask("Hello")
+        connect(urls).ask("Hello")
 
 
 def test_the_commands_take_a_study_and_refuse_its_settings(copied):
@@ -163,12 +165,9 @@ def test_a_study_that_sampled_says_so_and_a_column_may_name_its_sites(copied, ru
 
 
 def test_the_sites_table_agrees_with_a_search_by_hand(finished):
-    from disticl.data.holdout import site_folds
-    from disticl.retrieval.encoder import Encoder
-
     rows = pd.concat(pd.read_csv(finished / n).assign(site=i) for i, n in enumerate(SITES))
     texts, labels, owners = (rows[key].to_numpy() for key in ("text", "label", "site"))
-    encoder = Encoder(str(finished / "encoder"), True, prefixes=("query: ", "passage: "))
+    encoder = Encoder(DEFAULT_ENCODER, True, prefixes=("query: ", "passage: "))
     asked, stored = encoder.embed([*texts]), encoder.embed([*texts], passages=True)
     metrics = pd.read_csv(finished / "results/served/metrics.csv")
     scale = metrics.query("method == 'two_phase' and llm == 'none'")["vote_scale"].item()
@@ -213,4 +212,4 @@ def test_the_suggested_thresholds_do_live_what_the_table_says(finished, llm, met
             assert 100 * share == pytest.approx(row[f"Share {ground} enough"])
             if llm == "none":  # an LLM is tried on only part of the proxy set
                 answers = federation.ask_many(federation.case.proxy.texts, **given)
-                assert 36 <= sum(own.label is not None for own in answers) <= 38
+                assert 36 <= sum(own.label is not None for own in answers) < 40

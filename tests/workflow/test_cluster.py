@@ -167,9 +167,10 @@ def assert_same_as_locally(remote, local, study):
     assert there == here
 
 
-def test_a_study_on_slurm(cluster, new_workflow):
-    remote = new_workflow()
-    command, env = submission(cluster, remote, STUDY)
+def test_a_study_on_slurm(cluster, new_workflow, root):
+    remote, mine = new_workflow(), str(root / "examples/nearest_sites.py")
+    study = STUDY | {"methods": ["learned", mine]}
+    command, env = submission(cluster, remote, study)
     log = remote.folder / "snakemake.out"
 
     def of_rule(rule):
@@ -199,7 +200,7 @@ def test_a_study_on_slurm(cluster, new_workflow):
     jobs = cluster.jobs()
     assert (len(heavy), len(jobs)) == (3, 4)  # one more for the light rules; the vote is local
     assert_routed(jobs, heavy)
-    assert_same_as_locally(remote, new_workflow(), STUDY)
+    assert_same_as_locally(remote, new_workflow(), study)
 
 
 def test_a_job_that_was_given_no_real_gpu_stops(cluster, new_workflow):

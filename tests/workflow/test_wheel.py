@@ -1,10 +1,13 @@
 """The package as someone gets it who never sees the repository."""
 
 import os
+import re
 import subprocess
 import venv
 
 import pytest
+
+from tests.pages import blocks, follow
 
 pytestmark = pytest.mark.wheel
 
@@ -22,13 +25,23 @@ def installed(environment):
     return {path.relative_to(package): path.read_bytes() for path in files}
 
 
-def test_a_wheel_and_a_git_url_each_give_table_1(root, tmp_path):
-    environment, pip = tmp_path / "environment", tmp_path / "environment/bin/pip"
-    venv.create(environment, with_pip=True)
-    call(pip, "wheel", "--no-deps", root, cwd=tmp_path)
-    for number, source in enumerate([*tmp_path.glob("disticl-*.whl"), f"git+{root.as_uri()}"]):
-        call(pip, "uninstall", "--yes", "disticl", cwd=tmp_path)
-        call(pip, "install", "--no-compile", "-c", root / "constraints.txt", source, cwd=tmp_path)
+def install(environment, root, source):
+    pip = environment / "bin/pip"
+    call(pip, "uninstall", "--yes", "disticl", cwd=environment)
+    call(pip, "install", "--no-compile", "-c", root / "constraints.txt", source, cwd=environment)
+
+
+@pytest.fixture(scope="module")
+def environment(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, with_pip=True)
+    call(folder / "bin/pip", "wheel", "--no-deps", root, cwd=folder)
+    return folder
+
+
+def test_a_wheel_and_a_git_url_each_give_table_1(environment, root, tmp_path):
+    for number, source in enumerate([*environment.glob("disticl-*.whl"), f"git+{root.as_uri()}"]):
+        install(environment, root, source)
         before, folder = installed(environment), tmp_path / f"empty {number}"
         folder.mkdir()
         small = ["methods=[uniform]", "max_queries=8"]
@@ -43,3 +56,14 @@ def test_a_wheel_and_a_git_url_each_give_table_1(root, tmp_path):
         assert {"bundle/studies/paper.yaml", "bundle/profiles/slurm/config.yaml"} <= bundle
         assert {"knnper/settings/tasks.yaml", "bundle/studies/knnper.yaml"} <= bundle
     assert number == 1
+
+
+def test_the_page_on_your_own_method_leads_to_a_table_and_a_mistake(environment, root, tmp_path):
+    assert blocks("extending.md", "python") == [(root / "examples/nearest_sites.py").read_text()]
+    install(environment, root, *environment.glob("disticl-*.whl"))
+    output = follow("".join(blocks("extending.md")), tmp_path, environment / "bin")
+    assert "Points of accuracy against nearest_sites" in output
+    for method in ("Learned budget", "Two-phase"):
+        assert re.search(rf"\| {method} +\| +\**[-+]\d+\.\d \[-?\d+\.\d, -?\d+\.\d\]", output)
+    assert "(wrong)" in output
+    assert output.partition("Prompt:\n")[2].count("\nHypothesis: ") == 5

@@ -1,14 +1,14 @@
-rule features:
+rule extract_features:
     """Compute a causal model's hidden states for a data set, once for all its partitions."""
     input:
         dataset=upstream(*DATASET),
         model=upstream("download_model"),
     output:
-        out=stored("features"),
+        out=stored("extract_features"),
     log:
-        log_path("features"),
+        log_path("extract_features"),
     benchmark:
-        benchmark_path("features")
+        benchmark_path("extract_features")
     conda:
         ENVIRONMENT
     threads: llm_threads
@@ -25,7 +25,7 @@ rule features:
         shards=setting("shards"),
         cache_dir=setting("cache_dir"),
     script:
-        "../scripts/features.py"
+        "../scripts/extract_features.py"
 
 
 rule train_ridge:
@@ -33,7 +33,7 @@ rule train_ridge:
     input:
         dataset=upstream(*DATASET),
         vectors=upstream("embed"),
-        states=upstream("features", optional=True),
+        states=upstream("extract_features", optional=True),
         clients=upstream("index"),
     output:
         out=stored("train_ridge"),
@@ -62,7 +62,7 @@ rule apply_ridge:
     input:
         dataset=upstream(*DATASET),
         vectors=upstream("embed"),
-        states=upstream("features", optional=True),
+        states=upstream("extract_features", optional=True),
         pooled=upstream("pooled_search"),
         ridges=upstream("train_ridge"),
         clients=upstream("index", optional=True),
@@ -89,22 +89,22 @@ rule apply_ridge:
         "../scripts/apply_ridge.py"
 
 
-rule blend:
+rule blend_ridge:
     """Answer with the ridge model, mixed where it was unsure with the vote or an LLM."""
     input:
         dataset=upstream(*DATASET),
         retrieved=upstream("apply_ridge"),
         answers=upstream("infer", "infer_endpoint", optional=True),
     output:
-        out=stored("blend"),
+        out=stored("blend_ridge"),
     log:
-        log_path("blend"),
+        log_path("blend_ridge"),
     benchmark:
-        benchmark_path("blend")
+        benchmark_path("blend_ridge")
     localrule: True
     conda:
         ENVIRONMENT
     params:
         runs=setting("runs", optional=True),
     script:
-        "../scripts/blend.py"
+        "../scripts/blend_ridge.py"

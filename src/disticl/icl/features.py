@@ -12,7 +12,7 @@ from disticl.storage import read_arrays
 
 
 class Features:
-    """Indexed by examples' ids. `states` are the shards of a `features` job, if there is one."""
+    """Indexed by examples' ids. `states` are the shards from `extract_features`, if any."""
 
     def __init__(self, vectors: Path, states: Sequence[Path]) -> None:
         self._vectors = np.vstack([read_vectors(vectors, split) for split in ("train", "test")])

@@ -75,7 +75,7 @@ def _asking(jobs: Iterable[Job]) -> Iterator[Job]:
     for job in jobs:
         if job.rule in pools.RULES:
             yield job
-        if job.rule in ("mix", "blend", "apply_ridge"):
+        if job.rule in ("mix", "blend_ridge", "apply_ridge"):
             yield from _asking(job.parents)
 
 

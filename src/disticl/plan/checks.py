@@ -62,7 +62,7 @@ def _try(name: str, revision: str | None, rule: str, chat: bool) -> None:
             raise DisticlError(done.stdout.strip().splitlines()[-1])
         return "passed"
 
-    if rule in ("embed", "features", "infer", "paraphrase"):
+    if rule in ("embed", "extract_features", "infer", "paraphrase"):
         try:
             remembered(visible_files(files.folder), f"trial {rule} {chat}", trial)
         except _NotTriedError:

@@ -11,7 +11,7 @@ from typing import Any
 from disticl.errors import DisticlError, first_line
 
 # The others may lie on a cluster's CPU nodes, whatever the study asks for.
-GPU_RULES = ("embed", "features", "paraphrase", "infer", "train")
+GPU_RULES = ("embed", "extract_features", "paraphrase", "infer", "train")
 MODEL_RULES = (*GPU_RULES, "datastore", "evaluate")
 
 

@@ -14,7 +14,7 @@ from disticl.runner.records import Record, job_record
 
 _SECONDS = {
     "embed": 10,
-    "features": 10,
+    "extract_features": 10,
     "paraphrase": 10,
     "infer": 15,
     "train_allocator": 6,

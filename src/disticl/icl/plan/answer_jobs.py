@@ -50,7 +50,7 @@ class CaseGraph(MethodJobs):
         if method_info(method).statistics:
             helped = "tuning_answers" in retrieved.inputs
             inputs |= {"answers": self.infer(retrieved, llm)} if helped else {}
-            return [Job(STAGES["blend"], retrieved.label, inputs, {})]
+            return [Job(STAGES["blend_ridge"], retrieved.label, inputs, {})]
         inputs["answers"] = shards = self.infer(retrieved, llm)
         if not self.mixes(method, llm):
             return shards

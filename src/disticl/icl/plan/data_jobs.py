@@ -46,10 +46,10 @@ STAGES = {
         Stage("infer", ".parquet"),
         Stage("infer_endpoint", ".parquet"),
         Stage("mix", ".parquet"),
-        Stage("features", ".safetensors"),
+        Stage("extract_features", ".safetensors"),
         Stage("train_ridge", ".safetensors"),
         Stage("apply_ridge", ".parquet"),
-        Stage("blend", ".parquet"),
+        Stage("blend_ridge", ".parquet"),
     )
 }
 
@@ -150,7 +150,8 @@ class DataJobs:
         }
         parts = (settings | self.queries | {"shard": n, "shards": shards} for n in range(shards))
         return [
-            self._job("features", Path(name).name, inputs, own, paths=self._cache) for own in parts
+            self._job("extract_features", Path(name).name, inputs, own, paths=self._cache)
+            for own in parts
         ]
 
     @property

@@ -15,7 +15,7 @@ from disticl.files import read_json
 from disticl.plan.jobs import STORE, Job
 
 RULES = ("infer", "infer_endpoint")
-_READERS = ("mix", "apply_ridge", "blend")  # the rules that may read a pool
+_READERS = ("mix", "apply_ridge", "blend_ridge")  # the rules that may read a pool
 _SHARED = ("llm", "shard", "shards")  # the settings that a pool's runs have in common
 
 
