@@ -108,19 +108,25 @@ class Cache:
 
 
 def keep_only(folder: Path, texts: Iterable[str]) -> None:
-    """Delete the rows of all other texts, in every context. Nothing else may be writing there."""
-    wanted = set(map(_key, texts))
-    for path in [*folder.rglob("*.safetensors"), *folder.rglob(".*.tmp")]:
-        content = path.read_bytes()
-        if path.name == _file_name(content):
-            arrays = load(content)
-            pairs = zip(map(bytes, arrays["keys"]), arrays["rows"], strict=True)
-            kept = {key: row for key, row in pairs if key in wanted}
-            if len(kept) == len(arrays["keys"]):
-                continue
-            if kept:
-                _write(path.parent, kept)
-        path.unlink()
+    """Delete the rows of all other texts, in every context, and whatever a crash left behind."""
+    wanted, digest = set(map(_key, texts)), "[0-9a-f]" * 32
+    for name in (f"{digest}.safetensors", f".{digest}.tmp"):  # the folder may hold more than ours
+        for path in list(folder.glob(f"v[0-9]*/{digest}/{name}")):
+            with suppress(FileNotFoundError):
+                _prune(path, wanted)
+
+
+def _prune(path: Path, wanted: set[bytes]) -> None:
+    content = path.read_bytes()
+    if path.name == _file_name(content):
+        arrays = load(content)
+        pairs = zip(map(bytes, arrays["keys"]), arrays["rows"], strict=True)
+        kept = {key: row for key, row in pairs if key in wanted}
+        if len(kept) == len(arrays["keys"]):
+            return
+        if kept:
+            _write(path.parent, kept)
+    path.unlink()
 
 
 class _Saver:

@@ -213,6 +213,6 @@ def test_a_file_and_pairs_run_live(here, tmp_path, monkeypatch, capsys):
         sent = [
             sum(federation.ask("a\tb", method="fitted.py").examples_sent.values()) for _ in "ab"
         ]
-        assert (sent, capsys.readouterr().err.count("fitting")) == ([18, 18], 1)
+        assert (sent, capsys.readouterr().out.count("fitting")) == ([18, 18], 1)
         with pytest.raises(DisticlError, match="2 text columns and a text has 1"):
             federation.ask("a")

@@ -63,7 +63,9 @@ def state_bytes(file):
 
 
 def test_an_edit_is_served_and_leaves_no_trace_and_no_new_summary(file, encoder, monkeypatch):
+    (stranger := Path(f"{file}.disticl/vectors/mine.safetensors")).touch()
     http = client(host(file).examples(encoder, "text", PLENTY, None))
+    assert stranger.exists()
     summary, embedded, stream = http.get("/summary").json(), [], encoder._stream
     vector = http.app.state.site._client.vectors[0].tobytes()
     assert vector in state_bytes(file)

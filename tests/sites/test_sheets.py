@@ -74,12 +74,14 @@ def test_a_workbook_keeps_its_title_dates_and_own_label_column(ask, tmp_path):
         ["My screen flickers", "old", day, "stray"],
     ]:
         book.active.append(row)
+    book.active["A7"] = "Where is my parcel?"
     book.create_sheet("Notes").append(["keep me"])
     book.save(tmp_path / "new.xlsx")
     ask("--file", tmp_path / "new.xlsx", "--out", tmp_path / "out.xlsx")
     found = grid(tmp_path / "out.xlsx")
     assert (found[0][0], found[2][4]) == ("March", "predicted_label")
     assert found[3][:5] == ["My screen flickers", "old", day, "stray", "hardware"]
+    assert [row[4] for row in found[4:]] == ["", "", "delivery"]
     assert openpyxl.load_workbook(tmp_path / "out.xlsx")["Notes"]["A1"].value == "keep me"
 
 
@@ -107,6 +109,7 @@ def test_a_failure_leaves_the_earlier_file_and_a_bad_target_costs_nothing(
     ]:
         done = ask("--file", out, "--out", tmp_path / target)
         assert (message in done.output, "Labelling" in done.output) == (True, False)
+    assert "being read" in ask("--file", source, "--client", out, "--out", out).output
 
 
 def test_an_off_topic_or_unsure_text_gets_no_label(ask, connect, files):

@@ -62,7 +62,7 @@ def ask(
     texts, sheet = [str(text)], None
     if file and out:
         sheet = Sheet.read(file, column, dialect, print_warning)
-        sheet.check(out, print_warning)
+        sheet.check(out, _labelled_files(study, clients, answering), print_warning)
         texts = [own for own in sheet.texts if own]
     elif file:
         texts = read_queries(file, column, print_warning, dialect)
@@ -110,6 +110,16 @@ def readings(
         reading if columns.label_column or not file else {"text_column": column} if several else {}
     )
     return column, Dialect(columns.encoding, not columns.no_header), shared
+
+
+def _labelled_files(study: FromStudy, clients: Clients, answering: Answering) -> list[Path]:
+    from disticl.live.saved_study import SavedCase
+
+    files = [Path(own) for own in [*(clients.clients or ()), answering.proxy] if own]
+    if study.study:
+        case = SavedCase.open(study.study, study.case | {"llm": None}, any_llm=True)
+        files += [case.path(own) for own in [*case.facts["files"], case.task.test] if own]
+    return files
 
 
 def _cells(answer: "Answer") -> list[object]:

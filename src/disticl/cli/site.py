@@ -132,6 +132,8 @@ def disclosed(
     file: SiteFile,
     out: Annotated[Path, Option(help="Where to write the list: .csv or .xlsx.")],
     state: State = None,
+    *,
+    columns: Columns,
 ) -> None:
     """List each row that has left the site: when, how often and to which token."""
     from disticl.data.sheets import check_target, write_grid
@@ -140,7 +142,9 @@ def disclosed(
     from disticl.live.tokens import accepted_tokens
 
     check_target(out, file)
-    lines, summary = disclosure.disclosed(file, _folder(file, state))
+    lines, summary = disclosure.disclosed(
+        file, _folder(file, state), columns.reading if columns.given else None
+    )
     write_grid(out, [disclosure.HEADER, *lines])
     tokens = accepted_tokens() if os.environ.get("DISTICL_TOKEN", "").strip() else []
     summary += [

@@ -1,6 +1,7 @@
 """Tables as people keep them: read one with all its rows and columns, and write one for them."""
 
 import csv
+import io
 import json
 import os
 import re
@@ -31,6 +32,7 @@ class Sheet:
     texts: list[str]  # empty where a row has none
     title: str = ""  # of a workbook's sheet
     header_row: int = 0
+    workbook: bytes = b""  # as it was read, since it may be edited while its texts are answered
 
     @classmethod
     def read(
@@ -46,7 +48,7 @@ class Sheet:
             wanted = Wanted(False, dialect, **text_roles(text_column))
             wanted.whole = True
             table = read_raw(path, wanted)
-            numbered = list(table.rows)
+            numbered, workbook = list(table.rows), path.read_bytes() if table.sheet else b""
         for note in [*table.notes, *table.columns.notes]:
             warn(note)
         while numbered and all(cell is None for cell in numbered[-1][1]):  # not even a separator
@@ -59,11 +61,11 @@ class Sheet:
             own = [as_text(row[n], "text", f"{path}, {table.unit} {number}") for n in places]
             texts.append(join_columns(own) if all(own) else "")
         named = None if table.columns.numbered else [*header, *[""] * width][:width]
-        return cls(path, named, rows, texts, table.sheet, table.header_row)
+        return cls(path, named, rows, texts, table.sheet, table.header_row, workbook)
 
-    def check(self, out: Path, warn: Callable[[str], None]) -> None:
-        """Before any work is done for it."""
-        check_target(out, self.path)
+    def check(self, out: Path, others: Sequence[Path], warn: Callable[[str], None]) -> None:
+        """Before any work is done for it. `others` are files that must not be overwritten."""
+        check_target(out, self.path, *others)
         if out.suffix.lower() == ".xlsx":
             _check_fits(out, self.rows)
         if self.header_row > 1 and not self._stays_a_workbook(out):
@@ -79,9 +81,12 @@ class Sheet:
             return
         import openpyxl  # slow to import
 
-        book = openpyxl.load_workbook(self.path, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(self.workbook), data_only=True)
         sheet, grid = book[self.title], [names, *added] if self.header else added
-        first = 1 + max(len(self.header or ()), *map(len, self.rows), 0)
+        merged = [
+            own.max_col for own in sheet.merged_cells.ranges if own.max_row >= self.header_row
+        ]
+        first = 1 + max(len(self.header or ()), *map(len, self.rows), *merged, 0)
         for row, values in enumerate(grid, max(1, self.header_row)):
             for column, value in enumerate(values, first):
                 _put(sheet.cell(row, column), value)
@@ -96,11 +101,11 @@ def _width(cells: Sequence[object]) -> int:
     return max((n for n, cell in enumerate(cells, 1) if cell not in (None, "")), default=0)
 
 
-def check_target(out: Path, source: Path) -> None:
+def check_target(out: Path, *sources: Path) -> None:
     if out.suffix.lower() not in (".csv", ".xlsx"):
         raise DisticlError(f"{out}: --out takes a .csv or .xlsx file")
-    if out.exists() and source.exists() and out.samefile(source):
-        raise DisticlError(f"{out} is the file that is being read; choose another --out")
+    if out.exists() and any(own.exists() and out.samefile(own) for own in sources):
+        raise DisticlError(f"{out} is a file that is being read; choose another --out")
     if out.is_dir() or not os.access(out.parent, os.W_OK):
         raise DisticlError(f"cannot write {out}; check that its folder exists and is writable")
 

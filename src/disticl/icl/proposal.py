@@ -14,7 +14,7 @@ from disticl.data.loading import load_dataset
 from disticl.data.splits import pool_size
 from disticl.errors import DisticlError
 from disticl.files import whole
-from disticl.icl.settings.tasks import Task, locate
+from disticl.icl.settings.tasks import Task, locate, named_fields
 from disticl.settings.names import MIN_GROUP, NO_LLM
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
@@ -62,10 +62,7 @@ def write_study(
         "client_files": [str(path) for path in files],
         "test": str(test) if test else None,
         "text_column": text_column,
-        # A column may itself be called "text", and then the usual template would lack the others.
-        "template": "".join(f"{{{own}}}" for own in text_column) + "{label}"
-        if isinstance(text_column, list) and len(text_column) > 1
-        else Task().template,
+        "template": named_fields(text_column) + "Label: {label}",
         "label_column": label_column,
         "client_column": client_column,
     }
@@ -159,10 +156,6 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         key: getattr(task, key)
         for key in ("client_column", "text_column", "label_column", "encoding")
     }
-    template = "Text: {text}\nLabel: {label}"
-    if isinstance(task.text_column, tuple):
-        fields = (f"{own.capitalize()}: {{{own}}}\n" for own in task.text_column)
-        template = "".join(fields) + "Label: {label}"
     methods = "singleton, uniform, learned, infinite, two_phase, moments, ridge, cascade"
     lines = [
         ("# Paths are relative to the folder in which you call `disticl run`.", ""),
@@ -193,7 +186,7 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         ("\n    # The prompt, which only an LLM reads.", ""),
         *[("    prompt: auto", "try this wording and three general ones")] * (llm != NO_LLM),
         ('    instruction: "Give each text its label."', ""),
-        (f"    template: {_quoted(template)}", ""),
+        (f"    template: {_quoted(task.template)}", ""),
     ]
     if len(classes) <= _LISTED_LABELS:
         lines.append(("    labels:", "as in the files: the word for it in the prompt"))

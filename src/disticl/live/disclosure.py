@@ -1,8 +1,10 @@
 """List the rows that have left a site, by laying its ledger beside its file."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from disticl.data.files import count
 from disticl.errors import DisticlError
@@ -13,13 +15,18 @@ HEADER = ["row", "text", "label", "deleted", "shared", "times", "first_sent", "l
 TOKEN_DIGITS = 8  # of its SHA-256
 
 
-def disclosed(file: Path, state: Path) -> tuple[list[list[object]], list[str]]:
-    """A line for each row, the deleted ones last, and sentences that sum them up."""
+def disclosed(
+    file: Path, state: Path, reading: Mapping[str, Any] | None
+) -> tuple[list[list[object]], list[str]]:
+    """A line for each row, the deleted ones last, and sentences that sum them up.
+
+    By default the file is read as the site last read it.
+    """
     if not (state / "ledger.sqlite").is_file():
         raise DisticlError(f"no ledger in {state}; name the site's folder with --state")
     with closing(LedgerFile(state / "ledger.sqlite")) as ledger:
         entries, earlier, sent = ledger.disclosures(), ledger.unattributed(), ledger.deliveries()
-        read = Reading(**ledger.reading()).file(file)
+        read = Reading(**reading or ledger.reading()).file(file)
     by_row: dict[str, list[Disclosure]] = defaultdict(list)
     for entry in entries:
         by_row[entry.row].append(entry)

@@ -4,7 +4,7 @@ import hashlib
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +16,7 @@ from disticl.icl.methods.base import Context, Gathered
 
 
 class MethodFile:
-    """Runs the file. What it prints goes to the log, and a mistake names its line."""
+    """Runs the file. A mistake in it names its line."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
@@ -59,8 +59,7 @@ class MethodFile:
     @contextmanager
     def _located(self, function: str = "") -> Iterator[None]:
         try:
-            with redirect_stdout(sys.stderr):
-                yield
+            yield
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]

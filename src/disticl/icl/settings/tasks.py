@@ -41,12 +41,17 @@ class Wording(Model):
     labels: tuple[str, ...] | None = None
 
 
-# For a task that lists none. Named fields and blank lines show where an example begins.
-GENERAL_WORDINGS = (
-    Wording(separator="\n\n"),
-    Wording(instruction="", template="Text: {text}\nLabel: {label}", separator="\n\n"),
-    Wording(instruction="", template="Text: {text}\nCategory: {label}", separator="\n\n"),
-)
+def named_fields(text_column: object) -> str:
+    """The start of a template, which says what each part of an example is."""
+    names = text_column if isinstance(text_column, list | tuple) and text_column[1:] else ["text"]
+    return "".join(f"{name.capitalize()}: {{{name}}}\n" for name in names)
+
+
+def general_wordings(text_column: object) -> list[Wording]:
+    """For a task that lists none. Named fields and blank lines show where an example begins."""
+    templates = (f"{named_fields(text_column)}{cue}: {{label}}" for cue in ("Label", "Category"))
+    named = [Wording(instruction="", template=own, separator="\n\n") for own in templates]
+    return [Wording(separator="\n\n"), *named]
 
 
 class Task(Prompt):
@@ -119,7 +124,7 @@ class Task(Prompt):
     @property
     def candidates(self) -> list[Prompt]:
         """For `prompt: auto`, the task's own wording first."""
-        others = self.wordings or GENERAL_WORDINGS
+        others = self.wordings or general_wordings(self.text_column)
         return list(dict.fromkeys(map(self._worded, [Wording(), *others])))
 
     @property
