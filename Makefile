@@ -10,7 +10,7 @@ run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster

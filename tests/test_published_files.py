@@ -169,7 +169,7 @@ def test_a_hub_data_sets_classes_have_its_names(make_plan):
 
 
 def test_withheld_test_labels_are_named_as_that():
-    with pytest.raises(DisticlError, match=r"withheld .* \(train, validation\)"):
+    with pytest.raises(DisticlError, match=r"withheld .* \(validation\)"):
         load_dataset(publish([-1, -1]))
 
 
