@@ -14,13 +14,22 @@ tasks:
   amazon: {k: 16, proxy_size: 500, max_test: 2000}
   yelp: {k: 16, proxy_size: 500}
   agnews: {k: 16, proxy_size: 500}
-experiments: [main, privacy, carry_over]
+experiments: [main, frontier, privacy, carry_over]
 designs:
   main:
     title: Ridge and the cascade beside the pooled vote
     about: Two-phase finds the pooled top k, and its vote's scale is chosen on the proxy set.
     against: {method: two_phase}
     show: [accuracy, paired, frontier, calibration]
+
+  frontier:
+    title: What each example sent buys
+    about: The methods that fetch examples answer by their vote.
+    datasets: [subj, mr, sst5, agnews]
+    settings:
+      budgets: {methods: [uniform, moments, two_phase], sweep: {budget: [0.5k, k, 2k]}}
+      fixed: {methods: [learned, ridge, cascade]}
+    show: [frontier]
 
   privacy:
     title: Accuracy against ε

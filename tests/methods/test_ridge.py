@@ -132,7 +132,36 @@ def test_a_private_model_learns_unequal_classes_that_lie_with_one_client_each(sh
     odds = fit_private(reduce(add, sent), privacy.whitening).probabilities(queries)
     plain = fit_ridge(plain_statistics(x, y, len(shares), 1)).probabilities(queries)
     assert (odds.argmax(1) == truth).mean() > (plain.argmax(1) == truth).mean() - 0.03
-    assert gap(odds, truth) < 0.05
+    # These classes are exactly normal, so the room left for real ones makes it too cautious.
+    assert -0.12 < odds.max(1).mean() - (odds.argmax(1) == truth).mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_noise_does_not_favour_a_class_by_its_size(seed):
+    shares = [0.8, 0.2]
+    (x, y), (queries, truth) = world(2000, 1000, shares, 0, 6), world(1000, 1000, shares, 1, 6)
+    whitening = Whitening(world(200, 1000, shares, 2, 6)[0])
+    sent = private_statistics(x, y, 2, Privacy(0.5, 1e-5, whitening, np.random.default_rng(seed)))
+    answers = fit_private(sent, whitening).probabilities(queries).argmax(1)
+    assert (answers == truth).mean() > max(shares) + 0.05
+
+
+def test_a_class_between_two_others_is_named():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=2000)
+    x = (4 * y[:, None] * np.eye(10)[0] + rng.standard_normal((2000, 10))).astype(np.float32)
+    model = fit_ridge(plain_statistics(x[:1000], y[:1000], 3, 1))
+    assert (model.scores(x[1000:]).argmax(1) == y[1000:]).mean() < 0.85
+    assert (model.probabilities(x[1000:]).argmax(1) == y[1000:]).mean() > 0.93
+
+
+@pytest.mark.parametrize("labels", [[1], [1, 1, 1], [0, 0, 2, 2], [0, 0, 0, 1, 1, 2, 2]])
+def test_a_handful_of_rows_is_learnt(labels):
+    y = np.array(labels)
+    x = np.eye(3)[y].repeat(20, axis=1) + np.random.default_rng(0).normal(0, 0.3, (len(y), 60))
+    odds = fit_ridge(plain_statistics(x.astype(np.float32), y, 3, 1)).probabilities(x)
+    assert odds.argmax(1).tolist() == labels
+    assert not odds[:, np.bincount(y, minlength=3) == 0].any()
 
 
 def test_the_cascade_asks_only_where_its_helper_helps():

@@ -63,13 +63,14 @@ def test_a_saved_model_is_the_pooled_one_and_answers_with_the_site_gone(
     rows = pd.concat(map(pd.read_csv, halves))
     labels = rows["label"].map(LABELS.index).to_numpy()
     pooled = fit_ridge(plain_statistics(encoder.embed([*rows["text"]]), labels, 4, 20))
-    expected = dict(zip(LABELS, pooled.scores(encoder.embed(queries[:1]))[0], strict=False))
+    expected = dict(zip(LABELS, pooled.probabilities(encoder.embed(queries[:1]))[0], strict=False))
     for given in (clients, []):
         done = command("ask", queries[0], "--method", "ridge", "--model", path, "--json", *given)
         answer = json.loads(done.stdout)
-        logs = {label: np.log(p) for label, p in answer["probabilities"].items()}
-        slope = np.polyfit([expected[label] for label in logs], [*logs.values()], 1, full=True)
-        assert slope[1] < 1e-6  # the same scores, but for the sharpness
+        # The calibration's random draws fall on the classes in another order.
+        assert dict.fromkeys(expected, 0) | answer["probabilities"] == pytest.approx(
+            expected, abs=0.02
+        )
         assert (answer["label"], answer["unreachable"]) == (max(expected, key=expected.get), [])
 
 

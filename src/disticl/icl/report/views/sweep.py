@@ -82,7 +82,7 @@ def _lead(experiment: Experiment, arm: Arm, dataset: str) -> Cell:
 def figure(experiment: Experiment) -> Figure:
     measures, arms = experiment.design.measures, _swept(experiment)
     blocks = [(d, llm) for d in experiment.titles for llm in dict.fromkeys(a.llm for a in arms)]
-    columns = len(measures) if len(blocks) > 1 else 3
+    columns = len(measures) if len(blocks) > 1 and len(measures) > 1 else 3
     result, grid = panels(len(blocks) * len(measures), columns)
     for n, axes in enumerate(grid):
         (dataset, llm), measure = blocks[n // len(measures)], measures[n % len(measures)]
