@@ -144,10 +144,12 @@ def test_the_commands_take_a_study_and_refuse_its_settings(copied):
     assert "has not finished" in command(*ask).output
 
 
-def test_a_study_that_sampled_says_so_and_a_column_may_name_its_sites(copied, run_plan, capsys):
+def test_a_study_that_sampled_says_so_and_a_column_may_name_its_sites(
+    copied, run_plan, urls, capsys
+):
     rows = pd.concat(pd.read_csv(name).assign(branch=name[:-4]) for name in SITES)
     rows.assign(label=rows["label"].map([*WORDS].index)).to_csv("all.csv", index=False)
-    task = {"client_files": ["all.csv"], "client_column": "branch", "proxy_size": 10}
+    task = {"client_files": ["all.csv"], "client_column": "branch", "proxy_size": 10, "k": 33}
     study = {"study": "sampled", "datasets": ["a"], "methods": ["uniform"], "llms": ["none"]}
     study |= {"encoder": "encoder", "max_train": 90, "tasks": {"a": task | {"labels": [*WORDS]}}}
     run_plan(plan_study(study))
@@ -160,6 +162,9 @@ def test_a_study_that_sampled_says_so_and_a_column_may_name_its_sites(copied, ru
     said = capsys.readouterr().err
     assert "held out 30% of the rows" in said
     assert "sampled 90 rows" in said
+    assert "--max-examples" not in said
+    with Federation.from_study("results/sampled", [urls[0], *SITES[:2]]):
+        assert "had k = 33, and a site's --max-examples is 32" in capsys.readouterr().err
     sites = pd.read_csv("results/sampled/tables/main_sites_values.csv")
     assert sites["Site"].tolist() == ["east", "north", "south"]
 

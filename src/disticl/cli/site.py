@@ -10,7 +10,7 @@ from typer import Argument, Option, echo
 from disticl.cli.opening import SETTLED
 from disticl.cli.options import Columns, Embedding, FromStudy, Listening, PublicFile, State
 from disticl.errors import DisticlError, printable
-from disticl.settings.names import MIN_GROUP, PRIVACY_DELTA
+from disticl.settings.names import MAX_EXAMPLES, MIN_GROUP, PRIVACY_DELTA
 
 if TYPE_CHECKING:
     from disticl.icl.settings.tasks import Task
@@ -25,7 +25,7 @@ def serve(
         Literal["text", "paraphrases", "labels", "statistics"],
         Option(help="What an example holds besides its label and distance; or no example at all."),
     ] = "text",
-    max_examples: Annotated[int, Option(min=0, help="Examples per query.")] = 32,
+    max_examples: Annotated[int, Option(min=0, help="Examples per query.")] = MAX_EXAMPLES,
     max_distances: Annotated[int, Option(min=0, help="Distances per query.")] = 128,
     min_group: Annotated[
         int, Option(min=MIN_GROUP, help="The summary describes no group with fewer examples.")

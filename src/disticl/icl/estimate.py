@@ -20,7 +20,7 @@ from disticl.plan.workplan import jobs_to_run
 from disticl.progress import duration
 from disticl.report.formats import Cell, Table
 
-_CPU_SHARE = 0.7  # of the matrix-product rate; measured in docs/speed.md
+_CPU_SHARE = 0.7  # of the matrix-product rate, a little under what docs/speed.md reports
 # A login node has no GPU to time, so this is an A100's data sheet in FLOP/s, and a share of it.
 _GPU_RATES = {"fp32": 19.5e12, "tf32": 156e12, "bf16": 312e12, "fp16": 312e12, "auto": 312e12}
 _GPU_SHARE = 0.5

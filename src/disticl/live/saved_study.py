@@ -14,7 +14,7 @@ from disticl.files import FORMATS, hash_files, read_json
 from disticl.icl.choosing import choose
 from disticl.icl.settings.tasks import Task
 from disticl.live.rows import Rows
-from disticl.settings.names import MIN_GROUP, SERVING_INDEX
+from disticl.settings.names import MAX_EXAMPLES, MIN_GROUP, SERVING_INDEX
 from disticl.settings.reading import read_settings
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
@@ -114,6 +114,8 @@ class SavedCase:
             yield "simulated its clients, and these sites may hold other rows"
         if remote and task.min_group != MIN_GROUP:
             yield f"had `min_group: {task.min_group}`, and each site sets its own"
+        if remote and task.k > MAX_EXAMPLES:
+            yield f"had k = {task.k}, and a site's --max-examples is {MAX_EXAMPLES} unless raised"
 
 
 def _read(study: Path) -> tuple[Path, list[Record]]:
