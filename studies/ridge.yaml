@@ -14,13 +14,21 @@ tasks:
   amazon: {k: 16, proxy_size: 500, max_test: 2000}
   yelp: {k: 16, proxy_size: 500}
   agnews: {k: 16, proxy_size: 500}
-experiments: [main, frontier, privacy, carry_over]
+experiments: [main, same_features, frontier, privacy, carry_over]
 designs:
   main:
     title: Ridge and the cascade beside the pooled vote
     about: Two-phase finds the pooled top k, and its vote's scale is chosen on the proxy set.
     against: {method: two_phase}
     show: [accuracy, paired, frontier, calibration]
+
+  same_features:
+    title: Ridge on the encoder's vector alone
+    about: The vote reads the same vector, so the feature model has no part in this gain.
+    methods: [two_phase, ridge]
+    feature_model: null
+    against: {method: two_phase}
+    show: [accuracy, paired]
 
   frontier:
     title: What each example sent buys

@@ -63,8 +63,9 @@ def figure(experiment: Experiment) -> Figure:
             line = sorted(
                 (p["sent"], 100 * p["accuracy"] if lower else p["recall"]) for p in points
             )
+            size = 11 if method == "ridge" else 5  # a cascade that never asks lies on top of it
             axes.plot(
-                *zip(*line, strict=True), markersize=5, linewidth=1.2, **PALETTE.style(method)
+                *zip(*line, strict=True), markersize=size, linewidth=1.2, **PALETTE.style(method)
             )
         axes.set_xscale("symlog", linthresh=2, linscale=4, base=2)
         axes.xaxis.set_major_formatter("{x:g}")
