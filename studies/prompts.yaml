@@ -14,14 +14,21 @@ tasks:
   amazon: {k: 4}
   yelp: {k: 4}
   agnews: {k: 4}
-experiments: [wording]
+experiments: [wording, over_the_vote]
 designs:
   wording:
     title: A chosen wording beside the paper's and the vote
-    about: All three have the same examples, the pooled top k, with the nearest last.
-    settings:
+    about: All have the same examples, the pooled top k, with the nearest last.
+    settings: &settings
       chosen: {prompt: auto}
+      chosen and mixed: {prompt: auto, mix: true}
       the paper's: {}
       vote: {llms: [none]}
     against: {setting: chosen, llm: HuggingFaceTB/SmolLM2-135M}
     show: [compare, paired]
+
+  over_the_vote:
+    title: The same runs against the vote
+    settings: *settings
+    against: {setting: vote, llm: none}
+    show: [paired]
