@@ -84,7 +84,9 @@ class LiveNetwork(Network):
     def call(self, tasks: Mapping[Member, Callable[[], T]]) -> dict[Member, T]:
         """The results of the members that answer in time."""
         deadline = time.monotonic() + self._timeout
-        pending = {m: _start(task) for m, task in tasks.items() if isinstance(m.site, RemoteSite)}
+        pending = {
+            m: in_background(task) for m, task in tasks.items() if isinstance(m.site, RemoteSite)
+        }
         results = {}
         for member, task in tasks.items():
             try:
@@ -114,7 +116,7 @@ class LiveNetwork(Network):
         return [replies.get(member) or Examples.blank(len(queries)) for member in self._members]
 
 
-def _start(task: Callable[[], T]) -> Future[T]:
+def in_background(task: Callable[[], T]) -> Future[T]:
     """Run on a daemon thread. A pool would keep the process alive for a site that never ends."""
     future: Future[T] = Future()
 

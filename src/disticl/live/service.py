@@ -10,7 +10,7 @@ from disticl.errors import DisticlError, TextError, machine_errors, print_warnin
 from disticl.live.answers import Answer
 from disticl.live.batching import Batcher, BusyError
 from disticl.live.federation import Federation, roster_of
-from disticl.live.network import NoSiteError
+from disticl.live.network import NoSiteError, in_background
 from disticl.live.routes import guarded_app
 from disticl.live.wire import MOST_QUERIES
 
@@ -55,7 +55,9 @@ def create_service(
             return list(federation.ask_many(texts, **options))
 
     try:
-        answer([])
+        # On a thread that ends: while a second team of OpenMP's lives, the batches' team sleeps
+        # between operations, which costs a tenth of their speed.
+        in_background(lambda: answer([])).result()
     except NoSiteError as error:
         print_warning(f"{error}; they will be used when they come")
     roster.lasting = True

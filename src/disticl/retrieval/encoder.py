@@ -24,6 +24,9 @@ from disticl.errors import DisticlError, TextError, print_warning
 from disticl.files import read_json
 
 _CHUNK = 256
+# The most tokens, and the most padding among them. Few stay in a CPU's cache, and there more
+# padding would cost more than another call.
+_CPU_BATCH, _GPU_BATCH = (768, 64), (32768, 32768)
 _PASSAGE_NAMES = ("document", "passage", "corpus")  # as sentence-transformers looks for them
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -100,12 +103,14 @@ class Encoder:
         """Batch by length in tokens, so that little of the work is padding."""
         model, lengths = self._model, self._lengths(texts)
         order = sorted(range(len(texts)), key=lambda i: -lengths[i])
-        budget = 768 if model.device.type == "cpu" else 32768  # tokens; few stay in a CPU's cache
+        budget, most_padding = _CPU_BATCH if model.device.type == "cpu" else _GPU_BATCH
         start = 0
         while start < len(order):
             longest = min(lengths[order[start]], model.max_seq_length or budget)
-            size = max(1, budget // max(1, longest))
-            batch = order[start : start + size]
+            batch = order[start : start + max(1, budget // max(1, longest))]
+            padding = np.cumsum([max(0, longest - lengths[i]) for i in batch])
+            size = int((padding <= most_padding).sum())
+            batch = batch[:size]
             own = [texts[i] for i in batch]
             vectors = model.encode(
                 own, prompt=prefix or None, batch_size=size, show_progress_bar=False
