@@ -4,13 +4,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
 
-.PHONY: run test test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-workflow
+.PHONY: run test test-long test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-workflow
 
 run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
 
 test: lint
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+
+test-long: $(READY)
+	$(BIN)/pytest -m long --numprocesses $(CORES) --dist loadfile
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m cluster

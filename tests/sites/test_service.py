@@ -20,6 +20,8 @@ from disticl.errors import TextError
 from disticl.live.batching import Batcher, BusyError
 from tests.sites.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 BIN = Path(sys.executable).parent
 
 

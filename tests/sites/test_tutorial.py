@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from tests.pages import blocks, follow
 
 
+@pytest.mark.long
 def test_the_tutorial_leads_from_files_to_an_answer_by_curl(root, tmp_path):
     (tmp_path / "examples").symlink_to(root / "examples")
     (tmp_path / ".venv").symlink_to(sys.prefix)

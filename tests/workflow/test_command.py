@@ -17,6 +17,8 @@ from typer.testing import CliRunner
 
 from disticl.cli import app
 
+pytestmark = pytest.mark.long
+
 STUDY = {"encoder": "encoder", "llms": ["llm"], "methods": ["uniform", "random"], "seeds": [0, 1]}
 STUDY |= {"max_queries": 8, "designs": {"main": {"show": ["accuracy"]}}}
 

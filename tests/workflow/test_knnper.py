@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import psutil
+import pytest
 import yaml
 
 from disticl.storage import read_arrays
@@ -31,6 +32,7 @@ def test_bad_data_stop_before_any_job(new_workflow, small_knnper):
     assert not (workflow.folder / "results").exists()
 
 
+@pytest.mark.long
 def test_killed_training_resumes_to_the_same_result(
     new_workflow, small_knnper, make_plan, run_jobs, tmp_path, monkeypatch
 ):

@@ -19,6 +19,8 @@ from disticl.cli import app
 from disticl.settings.names import PAPER_METHODS
 from disticl.storage import read_arrays, read_table
 
+pytestmark = pytest.mark.long
+
 LLM = "HuggingFaceTB/SmolLM2-135M"
 STUDY = {
     "study": "test",
