@@ -24,9 +24,9 @@ from disticl.errors import DisticlError, TextError, print_warning
 from disticl.files import read_json
 
 _CHUNK = 256
-# The most tokens, and the most padding among them. Few stay in a CPU's cache, and there more
-# padding would cost more than another call.
-_CPU_BATCH, _GPU_BATCH = (768, 64), (32768, 32768)
+# The most tokens, and the most padding beside them. Few stay in a CPU's cache, and there more
+# padding would cost more than another call, unless the layers never see it.
+_CPU_BATCH, _PACKED_BATCH, _GPU_BATCH = (768, 64), (1152, 4096), (24576, 8192)
 _PASSAGE_NAMES = ("document", "passage", "corpus")  # as sentence-transformers looks for them
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -49,6 +49,7 @@ class Encoder:
             name, self._files.folder, prefixes
         )
         self._lock, self._warned = threading.Lock(), False
+        self._batch = _CPU_BATCH
 
     @property
     def signature(self) -> str:
@@ -103,14 +104,13 @@ class Encoder:
         """Batch by length in tokens, so that little of the work is padding."""
         model, lengths = self._model, self._lengths(texts)
         order = sorted(range(len(texts)), key=lambda i: -lengths[i])
-        budget, most_padding = _CPU_BATCH if model.device.type == "cpu" else _GPU_BATCH
-        start = 0
+        budget, most_padding = self._batch
+        sizes, start = np.minimum(lengths, model.max_seq_length or budget)[order], 0
         while start < len(order):
-            longest = min(lengths[order[start]], model.max_seq_length or budget)
-            batch = order[start : start + max(1, budget // max(1, longest))]
-            padding = np.cumsum([max(0, longest - lengths[i]) for i in batch])
-            size = int((padding <= most_padding).sum())
-            batch = batch[:size]
+            coming = sizes[start : start + budget]
+            fits = (coming.cumsum() <= budget) & ((coming[0] - coming).cumsum() <= most_padding)
+            size = max(1, int(fits.sum()))
+            batch = order[start : start + size]
             own = [texts[i] for i in batch]
             vectors = model.encode(
                 own, prompt=prefix or None, batch_size=size, show_progress_bar=False
@@ -151,11 +151,17 @@ class Encoder:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         from sentence_transformers import SentenceTransformer  # takes seconds to import
 
+        from disticl.retrieval.packing import pack_layers
+
         require_tokenizer_files(self.name, self._files.folder)
         with loading(self.name):
             model = SentenceTransformer(str(self._files.folder))
             if hasattr(model[0], "auto_model"):
                 _check_transformer(self.name, model[0].auto_model, model.tokenizer)
+        if model.device.type != "cpu":
+            self._batch = _GPU_BATCH
+        elif hasattr(model[0], "auto_model") and pack_layers(model[0].auto_model):
+            self._batch = _PACKED_BATCH
         return model
 
 
