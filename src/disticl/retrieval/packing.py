@@ -3,6 +3,7 @@
 Positions are added before the layers, and a mask keeps the texts apart, so only rounding changes.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,7 +27,15 @@ def pack_layers(body: Any) -> bool:
     )
     if can:
         body.encoder.forward = partial(_packed, body.encoder.forward)
+        for layer in body.encoder.layer:
+            activation = layer.intermediate.intermediate_act_fn
+            activation.forward = partial(_transposed, activation.forward)
     return bool(can)
+
+
+def _transposed(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Keeps it from oneDNN, whose kernel for each new shape would let a service's heap grow."""
+    return activation(x.mT).mT
 
 
 def _packed(
@@ -49,7 +58,7 @@ def _packed(
 
 def _arrange(lengths: list[int]) -> Tensor:
     """For rows of about equal length, each token's text. Padding has the number after the last."""
-    rows: list[list[int]] = [[] for _ in range(-(-sum(lengths) // max(_WIDTH, *lengths)))]
+    rows: list[list[int]] = [[] for _ in range(math.ceil(sum(lengths) / max(_WIDTH, *lengths)))]
     for text in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
         min(rows, key=len).extend([text] * lengths[text])
     width = max(map(len, rows))
