@@ -14,6 +14,8 @@ import uvicorn
 from disticl import DisticlError
 from disticl.live import serving
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def relay(urls):

@@ -17,6 +17,8 @@ from disticl.icl.methods.ridge import fit_ridge
 from disticl.live.ledger import LedgerFile
 from disticl.live.remote import RemoteSite, SiteError
 
+pytestmark = pytest.mark.long
+
 STATISTICS = ("--share", "statistics")
 LABELS = ["billing", "delivery", "account", "hardware", "unheard of"]
 
