@@ -18,7 +18,8 @@ from disticl.errors import DisticlError
 from disticl.icl.inference import Questions, answer_pool
 from disticl.icl.predictor import Predictor, Question
 from disticl.icl.preflight import check_endpoints
-from disticl.llm.base import generate, open_llm
+from disticl.llm.backends import open_llm
+from disticl.llm.base import generate
 from disticl.llm.openai import api
 from disticl.llm.prompts import Prompt
 from disticl.settings.llms import LLM

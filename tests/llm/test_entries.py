@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from disticl.errors import DisticlError
-from disticl.llm.base import open_llm
+from disticl.llm.backends import open_llm
 from disticl.settings.llms import LLM
 
 REMOTE = {"name": "m", "endpoint": "http://127.0.0.1:8080/v1"}
@@ -70,7 +70,7 @@ def test_an_endpoints_context_is_judged_by_bytes():
 
 def test_an_endpoint_needs_no_torch():
     code = (
-        "import sys, disticl.llm.base as backends\n"
+        "import sys, disticl.llm.backends as backends\n"
         f"backends.open_llm(backends.LLM(**{REMOTE}))\n"
         "print('torch' in sys.modules)"
     )

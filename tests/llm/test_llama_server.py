@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from disticl.errors import DisticlError
-from disticl.llm.base import generate, open_llm
+from disticl.llm.backends import open_llm
+from disticl.llm.base import generate
 from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.settings.llms import LLM
 

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from disticl.errors import DisticlError
-from disticl.llm.base import open_llm
+from disticl.llm.backends import open_llm
 from disticl.settings.llms import LLM
 
 NAME = "google/flan-t5-small"

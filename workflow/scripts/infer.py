@@ -11,7 +11,7 @@ from disticl.data.dataset import Dataset
 from disticl.data.hub import pinned_revision
 from disticl.icl.inference import Questions, answer_pool
 from disticl.icl.predictions import save_pool
-from disticl.llm.base import open_llm
+from disticl.llm.backends import open_llm
 from disticl.settings.llms import LLM
 
 

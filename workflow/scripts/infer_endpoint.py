@@ -10,7 +10,7 @@ from _job import run
 from disticl.data.dataset import Dataset
 from disticl.icl.inference import Questions, answer_pool
 from disticl.icl.predictions import save_pool
-from disticl.llm.base import open_llm
+from disticl.llm.backends import open_llm
 from disticl.settings.llms import LLM
 
 

@@ -10,7 +10,7 @@ from _job import run
 from disticl.data.dataset import Dataset
 from disticl.data.hub import pinned_revision
 from disticl.data.splits import query_rows
-from disticl.llm.base import open_llm
+from disticl.llm.backends import open_llm
 from disticl.llm.paraphrase import paraphrase
 from disticl.progress import portion
 from disticl.settings.llms import LLM

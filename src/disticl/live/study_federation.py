@@ -27,7 +27,8 @@ from disticl.live.roster import File, Lines, Roster
 from disticl.live.rows import Reading, Rows
 from disticl.live.saved_study import SavedCase
 from disticl.live.sums import Featuriser
-from disticl.llm.base import LanguageModel, open_llm
+from disticl.llm.backends import open_llm
+from disticl.llm.base import LanguageModel
 from disticl.llm.prompts import Prompt
 from disticl.retrieval.encoder import Encoder
 from disticl.settings.llms import LLM

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from disticl.cache import Cache
 from disticl.errors import DisticlError
-from disticl.settings.llms import LLM
-from disticl.settings.names import Precision, Scoring
+from disticl.settings.names import Scoring
 
 Scores = NDArray[np.float64]
 
@@ -50,21 +49,6 @@ class LanguageModel(Protocol):
 
     def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
         """Yield each prompt's position and the greedy rest of its line, stripped, in any order."""
-
-
-def open_llm(
-    entry: LLM, revision: str | None = None, precision: Precision = "auto", offline: bool = False
-) -> LanguageModel:
-    """The other arguments are for local models: `revision` is the commit that was downloaded."""
-    if entry.endpoint:
-        from disticl.llm.openai.endpoint import EndpointLLM
-
-        return EndpointLLM(entry)
-    from disticl.llm.local.seq2seq import local_model
-
-    return local_model(
-        entry.name, revision or entry.revision, entry.precision or precision, entry.chat, offline
-    )
 
 
 def generate(

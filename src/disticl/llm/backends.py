@@ -1,0 +1,20 @@
+"""Choose the back end that runs an LLM. Each is imported on demand, since torch takes seconds."""
+
+from disticl.llm.base import LanguageModel
+from disticl.settings.llms import LLM
+from disticl.settings.names import Precision
+
+
+def open_llm(
+    entry: LLM, revision: str | None = None, precision: Precision = "auto", offline: bool = False
+) -> LanguageModel:
+    """The other arguments are for local models: `revision` is the commit that was downloaded."""
+    if entry.endpoint:
+        from disticl.llm.openai.endpoint import EndpointLLM
+
+        return EndpointLLM(entry)
+    from disticl.llm.local.seq2seq import local_model
+
+    return local_model(
+        entry.name, revision or entry.revision, entry.precision or precision, entry.chat, offline
+    )
