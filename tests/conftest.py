@@ -1,14 +1,17 @@
+import functools
 import json
 import os
-import tarfile
 from pathlib import Path
 
 import pytest
+
+from tests.release import archives
 
 # The test models are tiny: more threads only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Hundreds of processes import the library, and would each compile it.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+pytest.register_assert_rewrite("tests.release.comparing", "tests.release.programs")
 
 ROOT = Path(__file__).parents[1]
 
@@ -36,10 +39,4 @@ def make_plan():
 @pytest.fixture(scope="session")
 def unpack_release():
     """Fills a folder with what b4a809a stored, and with the two tiny models that it used."""
-
-    def unpack(folder):
-        with tarfile.open(ROOT / "tests/release/v1/stored.tar.xz") as archive:
-            archive.extractall(folder, filter="data")
-        return folder
-
-    return unpack
+    return functools.partial(archives.unpack, "v1")

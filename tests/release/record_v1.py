@@ -1,4 +1,4 @@
-"""Record what a release stores, sends and offers: `python record.py CHECKOUT OUT`.
+"""Record what b4a809a stores, sends and offers: `python record_v1.py CHECKOUT OUT`.
 
 It runs against the release's own source, so it uses the module names of b4a809a. The texts are the
 bundled example's, and the two models are random.
