@@ -1,5 +1,6 @@
 """What a person sees of a run: warnings, one display of its progress, and why it failed."""
 
+import json
 import re
 import sys
 import time
@@ -16,9 +17,11 @@ from disticl.files import read_json
 from disticl.runner import records
 from disticl.runner.forecast import Forecast, Outlook
 from disticl.runner.status import failure
+from snakemake_logger_plugin_disticl import MARK
 
+# What our own code prints, in a job or in the Snakefile.
 _OURS = re.compile(r"(\[[\w.-]+\] )?((Warning|Error): .*)")
-_FAILED_JOB = re.compile(r"Error in (?:rule|group) ([\w-]+)")
+# The end of Python's traceback, from a job that failed before it could keep a record.
 _RAISED = re.compile(r"^(?:OS|Permission|FileNotFound|Memory|Import)Error\b.*", re.MULTILINE)
 _BAR = "{bar:20} {percentage:3.0f}% {desc}"
 _CHECKING = "checking the data and the models"
@@ -45,22 +48,42 @@ class Console:
         self._next_line = 0.0
         self._warned: set[str] = set()
         self._errors: list[str] = []
+        self._failed_rules: list[str] = []
+        self._exceptions: dict[str, str] = {}  # Snakemake's messages, by their classes' names
         self._tail: deque[str] = deque(maxlen=200)
 
     def copy(self, lines: Iterable[str]) -> None:
         for line in lines:
-            self._tail.append(line.strip())
-            ours = _OURS.fullmatch(line.strip())
-            # Snakemake's error on a lock takes several lines.
-            if ours and ours[3] == "Error" and "be locked" not in line:
-                self._errors.append(ours[2])
-            with self._lock:
-                self._unlogged.append(line)
-                if self._verbose:
-                    sys.stderr.write(line)
-                elif ours and ours[3] == "Warning" and ours[2] not in self._warned:
-                    self._warned.add(ours[2])
-                    tqdm.write(ours[2], sys.stderr)
+            text, marked, event = line.partition(MARK)
+            if not (marked and self._note(event)):
+                self._copy_line(line)
+            elif text:  # a job had not finished its line
+                self._copy_line(text)
+
+    def _note(self, event: str) -> bool:
+        """Whether it is one of our logger plugin's events."""
+        with suppress(ValueError):  # a job may write into the middle of a long one
+            match json.loads(event):
+                case {"failed": rule}:
+                    self._failed_rules.append(rule)
+                    return True
+                case {"exception": kind, "message": message}:
+                    self._exceptions[kind] = message
+                    return True
+        return False
+
+    def _copy_line(self, line: str) -> None:
+        self._tail.append(line.strip())
+        ours = _OURS.fullmatch(line.strip())
+        if ours and ours[3] == "Error":
+            self._errors.append(ours[2])
+        with self._lock:
+            self._unlogged.append(line)
+            if self._verbose:
+                sys.stderr.write(line)
+            elif ours and ours[3] == "Warning" and ours[2] not in self._warned:
+                self._warned.add(ours[2])
+                tqdm.write(ours[2], sys.stderr)
 
     def refresh(self) -> None:
         """A terminal gets a bar. A pipe gets a line now and then, ever more rarely."""
@@ -93,20 +116,24 @@ class Console:
         }
         if found:
             return list(found.values())[:_MOST_FAILURES]
-        if self._errors and not run:
+        if "LockException" in self._exceptions:
+            cause = f"Error: {_LOCKED}"
+        elif self._errors and not run:
             return self._errors[:1]
+        else:
+            cause = self._errors[0] if self._errors else f"Error: {self._last_words()}"
         self._write_log()
-        return [f"{self._errors[0] if self._errors else self._last_words()}\nLog: {self._path}"]
+        return [f"{cause}\nLog: {self._path}"]
 
     def _last_words(self) -> str:
-        text = "\n".join(self._tail)
-        if "LockException" in text:
-            return f"Error: {_LOCKED}"
-        if raised := _RAISED.findall(text):
-            return f"Error: {printable(raised[-1])}"
-        if failed := _FAILED_JOB.search(text):
-            return f"Error: {failed[1]} ended without saying why; did it run out of memory or time?"
-        return f"Error: {printable(' '.join(list(filter(None, self._tail))[-3:]))[-500:]}"
+        if raised := _RAISED.findall("\n".join(self._tail)):
+            return printable(raised[-1])
+        if self._failed_rules:
+            rule = self._failed_rules[0]
+            return f"{rule} ended without saying why; did it run out of memory or time?"
+        message = next(iter(self._exceptions.values()), "")
+        lines = [line.strip() for line in message.splitlines() or self._tail if line.strip()]
+        return printable(" ".join(lines[-3:]))[-500:]
 
     def _look(self) -> Outlook | None:
         if not self._forecast:

@@ -1,13 +1,12 @@
 """Turn the arguments of `disticl run` into a call of Snakemake."""
 
-import io
 import json
 import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import chdir, closing, contextmanager, redirect_stderr
+from contextlib import chdir, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from subprocess import PIPE, STDOUT
@@ -15,7 +14,6 @@ from threading import Event, Thread
 from typing import Any
 
 import psutil
-from snakemake.cli import parse_args, parse_config
 from snakemake.utils import update_config
 
 from disticl.errors import DisticlError, printable, unknown
@@ -24,10 +22,13 @@ from disticl.plan.workplan import WorkPlan
 from disticl.runner.console import Console
 from disticl.runner.pipelines import BUNDLE, plan_study
 from disticl.runner.salvage import failed_llms
+from disticl.runner.snakemake_internals import parse_entries, parse_options
 from disticl.settings.reading import parse, read_settings
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
+from snakemake_logger_plugin_disticl import NAME as PLUGIN
 
+_SNAKEMAKE = (sys.executable, "-m", "snakemake")
 # Snakemake's options that run no job, and whose output is what was asked for.
 _SPEAKING = (
     *("dryrun", "dag", "rulegraph", "filegraph", "d3dag", "summary", "detailed_summary", "lint"),
@@ -50,12 +51,7 @@ class Invocation:
                 options[position + 1] = str(BUNDLE / "profiles/slurm")
         options += ["--snakefile", str(BUNDLE / "Snakefile")]
 
-        with redirect_stderr(io.StringIO()) as said:  # it announces every profile that it reads
-            try:
-                _, self._parsed = parse_args(options)
-            except SystemExit:
-                complaint = said.getvalue().rpartition("error: ")[2].strip()
-                raise DisticlError(f"Snakemake refused its options: {complaint}") from None
+        self._parsed = parse_options(options)
         for target in self._parsed.targets:
             if target.endswith((".yaml", ".yml")) or target in _bundled():
                 raise DisticlError(f"name the study first: disticl run {target} [OPTIONS]")
@@ -87,14 +83,14 @@ class Invocation:
         return as_markdown(knnper.estimate(plan))
 
     def run(self, verbose: bool) -> int:
-        command = [sys.executable, "-m", "snakemake", *self._options]
         if any(getattr(self._parsed, option) for option in _SPEAKING):
+            command = [*_SNAKEMAKE, *self._options]
             with subprocess.Popen(command) as process, _passing_signals(process):
                 return process.wait()
         study = validate(Study, self._config)
         folder = Path(self._parsed.directory or "", "results", study.study)
         console = Console(folder, verbose)
-        code, stopped = _follow([*command, "--keep-going"], console)
+        code, stopped = self._follow([*self._options, "--keep-going"], console)
         if stopped:
             print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         elif code:
@@ -108,6 +104,18 @@ class Invocation:
             print(self._ending(folder))
         return code or int(stopped)
 
+    def _follow(self, options: list[str], console: Console) -> tuple[int, bool]:
+        """The exit code, and whether a signal ended the run."""
+        command = [*_SNAKEMAKE, *options, "--logger", *self._parsed.logger, PLUGIN]
+        process = subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
+        with process, closing(console), _passing_signals(process) as stopped:
+            copier = Thread(target=console.copy, args=[process.stdout], daemon=True)
+            copier.start()
+            while copier.is_alive():
+                console.refresh()
+                copier.join(1)
+            return process.wait(), stopped.is_set()
+
     def _finish_without(
         self, failed: list[str], study: Study, console: Console, folder: Path
     ) -> list[str]:
@@ -116,7 +124,7 @@ class Invocation:
         given = [entry for entry in self._parsed.config or [] if not entry.startswith("skip_llms=")]
         options = [option for option in self._options if option not in ("-F", "--forceall")]
         options += ["--config", *given, f"skip_llms={json.dumps(skipped)}"]
-        code, stopped = _follow([sys.executable, "-m", "snakemake", *options], console)
+        code, stopped = self._follow(options, console)
         names = printable(", ".join(failed))
         if code or stopped:
             return [*([] if stopped else console.causes()), f"Error: {names} failed."]
@@ -158,18 +166,6 @@ def _passing_signals(process: "subprocess.Popen[Any]") -> Iterator[Event]:
             signal.signal(number, handler)
 
 
-def _follow(command: list[str], console: Console) -> tuple[int, bool]:
-    """The exit code, and whether a signal ended the run."""
-    process = subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
-    with process, closing(console), _passing_signals(process) as stopped:
-        copier = Thread(target=console.copy, args=[process.stdout], daemon=True)
-        copier.start()
-        while copier.is_alive():
-            console.refresh()
-            copier.join(1)
-        return process.wait(), stopped.is_set()
-
-
 def _local_limits(device: object) -> list[str]:
     """Run no more jobs than fit into memory, and one model at a time where there is a GPU."""
     # These replace the default profile's limits, so its one on endpoints is repeated.
@@ -208,7 +204,4 @@ def _given_on_the_line(entries: list[str]) -> dict[str, Any]:
             parse(value, f"--config {key}")
         elif keys.count(key) > 1:  # mappings are merged
             raise DisticlError(f"--config gives {key} twice; keep one of them")
-    try:
-        return dict(parse_config(entries))
-    except (ValueError, TypeError, AssertionError):
-        raise DisticlError("--config takes entries of the form KEY=VALUE") from None
+    return parse_entries(entries)

@@ -18,6 +18,7 @@ from disticl.plan.workplan import WorkPlan
 from disticl.runner import records
 from disticl.runner.device import MODEL_RULES
 from disticl.runner.pipelines import plan_study, preflight
+from disticl.runner.snakemake_internals import switch_off_rate_limiter
 from disticl.runner.status import replaces_another
 from disticl.settings.reading import read_settings
 
@@ -145,9 +146,7 @@ class Rules:
         """Check the study, and record the run's jobs for its progress and `disticl status`."""
         dag, plan = self._workflow.dag, self.scheduled
         if self._workflow.local_exec:
-            # No option turns this off. With it, every finished job leaves a timer that wakes the
-            # scheduler each second for good, so a few hundred jobs cost a whole core.
-            self._workflow.scheduler.job_rate_limiter = None
+            switch_off_rate_limiter(self._workflow)
         with one_line_errors():
             tokens = preflight(plan, {str(path) for job in dag.jobs for path in job.output})
         files = [os.path.relpath(path) for path in self._workflow.overwrite_configfiles]
