@@ -4,11 +4,13 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from disticl.errors import DisticlError
+from disticl.icl.settings.tasks import builtin_tasks
 from disticl.llm.base import generate
 from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.llm.local.int8 import Int8Linear
 from disticl.llm.local.placement import require_whole
 from disticl.llm.local.precision import products_in
+from disticl.llm.prompts import build_prompt
 
 
 def relative_error(product, x, weight, bias=0):
@@ -47,10 +49,18 @@ def test_int8_is_close_and_has_its_own_cache_key(tiny_model, prompts, labels, ar
     np.testing.assert_allclose(small.score(prompts[1:2], labels), scores[1:2], atol=0.1)
 
 
-def test_a_real_model_in_int8_scores_and_writes_as_in_fp32(prompts):
+def test_a_real_model_in_int8_scores_and_writes_as_in_fp32(helpdesk):
+    """int8's error is a draw that changes with the CPU's rounding, so it takes many prompts.
+
+    In seven draws, made by perturbations of 1e-7, its mean ran from 0.03 to 0.13 over three
+    prompts with one query, and from 0.04 to 0.07 over these 24.
+    """
     exact, small = (HuggingFaceLLM("HuggingFaceTB/SmolLM2-135M", None, p) for p in ("fp32", "int8"))
-    asked, labels = prompts[:3], ["billing", "delivery", "account"]
-    assert abs(small.score(asked, labels) - exact.score(asked, labels)).mean() < 0.25
+    wording, labels = builtin_tasks()["helpdesk"].wording, ["billing", "delivery", "account"]
+    asked = [
+        build_prompt(wording, helpdesk[n : n + 2], helpdesk[n + 2][0]) for n in range(0, 72, 3)
+    ]
+    assert abs(small.score(asked, labels) - exact.score(asked, labels)).mean() < 0.1
     assert generate(small, ["Monday, Tuesday, Wednesday,"], 1, None) == ["Thursday"]
 
 
