@@ -12,6 +12,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from disticl.llm.local.onednn import Int8Weight
+
 # Sets the means and scales. It is fixed, so that a score does not depend on the other prompts.
 # Model-written. Any change to it, or to the arithmetic here, changes scores: raise the version.
 VERSION = 1
@@ -80,9 +82,8 @@ class Int8Linear:
             step.clamp_(min=1e-30)
             integers.append((rotated / step[:, None]).round_().to(torch.int8))
             steps.append(step)
-        self._steps, self._parts = torch.cat(steps), []
-        self._zeros = torch.zeros(len(self._steps), dtype=torch.int64)
-        self._packed = torch.ops.onednn.qlinear_prepack(torch.cat(integers), [256, len(mean)])
+        self._parts = []
+        self._weight = Int8Weight(torch.cat(integers), torch.cat(steps))
 
     def _product(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The product for each token in units of its own step, and those steps."""
@@ -91,11 +92,7 @@ class Int8Linear:
         x = _rotate(torch.addcmul(self._shift, x, self._gain))
         step = torch.maximum(x.amax(1, True), x.amin(1, True).neg_()).clamp_(min=1e-30) / _ZERO
         integers = x.div_(step).add_(_ZERO + 0.5).to(torch.uint8)
-        weight = self._packed, self._steps, self._zeros
-        product = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, _ZERO, *weight, None, 1.0, 0, torch.float32, "none", [], ""
-        )
-        return product, step
+        return self._weight.linear(integers, _ZERO), step
 
     def __call__(self, x: Tensor) -> Tensor:
         product, step = self._product(x)

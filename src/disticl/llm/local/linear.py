@@ -8,15 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-def _onednn(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
-    return result
-
-
-def _pack(weight: Tensor) -> Tensor:
-    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
-    return packed
+from disticl.llm.local import onednn
 
 
 @cache
@@ -26,7 +18,10 @@ def onednn_is_faster() -> bool:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # one thread's CPU time is steady even on a busy machine
     try:
-        products = [partial(functional.linear, x, weight), partial(_onednn, x, _pack(weight), None)]
+        products = [
+            partial(functional.linear, x, weight),
+            partial(onednn.linear, x, onednn.pack(weight), None),
+        ]
         best = [float("inf")] * 2
         for which in (0, 1) * 10:
             start = time.thread_time()
@@ -44,7 +39,8 @@ def is_native(dtype: torch.dtype, device: torch.device) -> bool:
     if dtype == torch.float32 or device.type != "cpu":
         return True
     if dtype == torch.bfloat16:
-        return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_tile"))
     return False
 
 
@@ -65,11 +61,11 @@ class Linear:
             self._dtype == torch.bfloat16 or onednn_is_faster()
         )
         if self._packed:
-            self._weight = _pack(self._weight)
+            self._weight = onednn.pack(self._weight)
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self._rounding).to(self._dtype)
-        product = _onednn if self._packed else functional.linear
+        product = onednn.linear if self._packed else functional.linear
         return product(x, self._weight, self._bias).to(self._rounding).float()
 
     def add_to(self, total: Tensor, x: Tensor) -> None:

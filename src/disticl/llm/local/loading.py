@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-from transformers.models.auto.modeling_auto import (
-    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
 )
 
 from disticl.data.models import (
@@ -35,13 +38,9 @@ def load_config(name: str, folder: Path, seq2seq: bool = False) -> Any:
     with loading(name):
         config = AutoConfig.from_pretrained(folder)
     other = [own for own in config.architectures or () if _OTHER_HEADS.search(own)]
-    known = (
-        MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-        if seq2seq
-        else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    )
+    known = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if seq2seq else MODEL_FOR_CAUSAL_LM_MAPPING
     two_parts = bool(getattr(config, "is_encoder_decoder", False))
-    if other or config.model_type not in known or two_parts != seq2seq:
+    if other or type(config) not in known or two_parts != seq2seq:
         raise _not_causal(name, config)
     return config
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from disticl.errors import DisticlError, print_warning
+from disticl.llm.local.onednn import has_int8
 from disticl.settings.names import Precision
 
 # int8 is made from the weights as they are stored, so that no wider copy is ever in memory.
@@ -27,7 +28,7 @@ def resolve(precision: Precision) -> Precision:
     if precision == "tf32" and not modern:
         print_warning("tf32 needs an NVIDIA GPU from Ampere on; this job runs in full fp32")
         return "fp32"
-    if precision == "int8" and not hasattr(torch.ops.onednn, "qlinear_prepack"):
+    if precision == "int8" and not has_int8():
         raise DisticlError("`precision: int8` needs a build of torch with oneDNN; use fp32")
     return precision
 
