@@ -151,7 +151,7 @@ class Encoder:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         from sentence_transformers import SentenceTransformer  # takes seconds to import
 
-        from disticl.retrieval.packing import pack_layers
+        from disticl.retrieval.packing import pack_batches
 
         require_tokenizer_files(self.name, self._files.folder)
         with loading(self.name):
@@ -160,7 +160,7 @@ class Encoder:
                 _check_transformer(self.name, model[0].auto_model, model.tokenizer)
         if model.device.type != "cpu":
             self._batch = _GPU_BATCH
-        elif hasattr(model[0], "auto_model") and pack_layers(model[0].auto_model):
+        elif hasattr(model[0], "auto_model") and pack_batches(model[0]):
             self._batch = _PACKED_BATCH
         return model
 

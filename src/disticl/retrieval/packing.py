@@ -1,59 +1,86 @@
-"""Let short texts share a row in an encoder's layers, so that next to none of the work is padding.
+"""Let short texts share a row in an encoder, so that next to none of the work is padding.
 
-Positions are added before the layers, and a mask keeps the texts apart, so only rounding changes.
+Each token keeps its position, and a mask keeps the texts apart, so only rounding changes. Both are
+arguments of the model, which torch's hooks put into the features of sentence-transformers.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+Features = dict[str, Any]
 
 _MODELS = ("bert", "roberta", "xlm-roberta")  # whose layers know nothing of positions
 _WIDTH = 96  # tokens. Attention costs more in wider rows, and narrower ones fill less evenly
 _FULL = 0.88  # the share of real tokens from which packing gains nothing
 
 
-def pack_layers(body: Any) -> bool:
-    """Have this transformer pack its batches, if it is of a kind that can."""
-    config = body.config
+def pack_batches(transformer: Any) -> bool:
+    """Have a SentenceTransformer's first module pack its batches, if it is of a kind that can."""
+    body = transformer.auto_model
     can = (
-        config.model_type in _MODELS
+        body.config.model_type in _MODELS
         and type(body).__module__.startswith("transformers.")
-        and config._attn_implementation == "sdpa"
-        and not (config.is_decoder or config.output_hidden_states)
+        and not (body.config.is_decoder or body.config.output_hidden_states)
     )
     if can:
-        body.encoder.forward = partial(_packed, body.encoder.forward)
-        for layer in body.encoder.layer:
-            activation = layer.intermediate.intermediate_act_fn
-            activation.forward = partial(_transposed, activation.forward)
+        packer = _Packer(body.config)
+        transformer.register_forward_pre_hook(packer.pack)
+        transformer.register_forward_hook(packer.unpack)
+        _transpose_activations(body)
     return bool(can)
 
 
-def _transposed(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """Keeps it from oneDNN, whose kernel for each new shape would let a service's heap grow."""
-    return activation(x.mT).mT
+def _transpose_activations(body: nn.Module) -> None:
+    """Keeps them from oneDNN, whose kernel for each new shape would let a service's heap grow."""
+    for name, module in body.named_modules():
+        if name.endswith("intermediate_act_fn"):
+            module.register_forward_pre_hook(lambda _, inputs: inputs[0].mT)
+            module.register_forward_hook(lambda _, inputs, output: output.mT)
 
 
-def _packed(
-    layers: Callable[..., Any], states: Tensor, attention_mask: Tensor | None, **options: Any
-) -> Any:
-    real = None if attention_mask is None else attention_mask[:, 0, 0]  # [texts, tokens]
-    if real is not None and real.float().mean() < _FULL:
+class _Packer:
+    """It holds a batch from `pack` to `unpack`, so it serves one thread at a time."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._held: tuple[Features, Tensor, Tensor] | None = None
+
+    def pack(self, transformer: nn.Module, inputs: tuple[Features]) -> tuple[Features]:
+        (padded,), self._held = inputs, None
+        real = padded["attention_mask"].bool()  # [texts, tokens]
+        if real.float().mean() >= _FULL:
+            return inputs
         owners = _arrange(real.sum(dim=1).tolist())
         slots = owners.flatten().argsort(stable=True)[: int(real.sum())]  # text by text
-        rows = states.new_zeros(owners.numel(), states.shape[2])
-        rows[slots] = states[real]
-        apart = owners[:, None, :, None] == owners[:, None, None, :]
-        output = layers(rows.unflatten(0, owners.shape), attention_mask=apart, **options)
-        found = output.last_hidden_state.flatten(0, 1)[slots]
-        if found.isfinite().all():  # one text's NaN would be blamed on all of its row
-            output.last_hidden_state = torch.zeros_like(states).index_put_((real,), found)
+        by_token = {key: padded[key] for key in padded.keys() & {"input_ids", "token_type_ids"}}
+        by_token["position_ids"] = self._positions(padded["input_ids"])
+        packed = dict(padded)
+        for key, values in by_token.items():
+            rows = values.new_zeros(owners.numel()).index_put_((slots,), values[real])
+            packed[key] = rows.view(owners.shape)
+        same_text = owners[:, None, :, None] == owners[:, None, None, :]
+        packed["attention_mask"] = torch.where(same_text, 0.0, -torch.inf)
+        self._held = padded, real, slots
+        return (packed,)
+
+    def unpack(self, transformer: nn.Module, inputs: object, output: Features) -> Features:
+        if self._held is None:
             return output
-    return layers(states, attention_mask=attention_mask, **options)
+        (padded, real, slots), self._held = self._held, None
+        states = output["token_embeddings"].flatten(0, 1)[slots]
+        if not states.isfinite().all():  # one text's NaN would be blamed on all of its row
+            return dict(transformer.forward(padded))  # which calls no hook
+        by_text = states.new_zeros(*real.shape, states.shape[1]).index_put_((real,), states)
+        return {**padded, "token_embeddings": by_text}
+
+    def _positions(self, ids: Tensor) -> Tensor:
+        if self._config.model_type == "bert":
+            return torch.arange(ids.shape[1]).expand_as(ids)
+        padding: int = self._config.pad_token_id  # RoBERTa counts on from it, and skips that token
+        return torch.where(ids == padding, 0, (ids != padding).cumsum(dim=1)) + padding
 
 
 def _arrange(lengths: list[int]) -> Tensor:
