@@ -16,7 +16,7 @@ from disticl.errors import DisticlError
 FORMATS = {
     "dataset": 1,
     "partition": 1,
-    "model": 1,
+    "model": 2,  # laid out as version 1, beside which embeddings may be from half precision
     "vectors": 1,
     "client": 1,
     "summaries": 1,

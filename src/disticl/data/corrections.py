@@ -1,7 +1,7 @@
-"""Tell the sources that a corrected reader reads differently, so that they alone get new names.
+"""Tell the sources and encoders whose results were corrected, so that they alone get new names.
 
-Raising the version of `load` instead would repeat everyone's inference. The plan calls this, so it
-reads a file as a table only where the bytes give it reason to.
+Raising the version of `load` or `embed` instead would repeat everyone's inference. The plan calls
+this, so it reads a file as a table only where the bytes give it reason to.
 """
 
 import json
@@ -13,9 +13,10 @@ from typing import Any
 
 from disticl.data import limits
 from disticl.data.formats.decoding import WESTERN, guess_encoding
+from disticl.data.half_precision import saved_in_half
 from disticl.data.sources import Source
 from disticl.errors import DisticlError
-from disticl.files import remembered, visible_files
+from disticl.files import read_json, remembered, visible_files
 
 _ZERO_AFTER_COMMA = re.compile(r'(?:^|["\t;|]) *-?\d+,0+ *(?:$|["\t;|\r])', re.MULTILINE)
 
@@ -29,6 +30,25 @@ def corrections(source: Source, settings: dict[str, Any]) -> str:
     return remembered(
         paths, f"corrections {json.dumps(columns)}", partial(_of_files, paths, *columns)
     )
+
+
+def encoder_correction(name: str, pin: Path) -> str | None:
+    """The fingerprint of its embeddings: None, unless it may once have run in half precision.
+
+    `pin` is the store's record of the model. A name must not change when the model arrives from
+    the hub in the middle of a run, so a hub model counts only if that record is of version 1. A
+    store with a later record, or with none, has no embeddings of it from half precision.
+    """
+    folder = Path(name)
+    if not folder.is_dir():
+        facts = read_json(pin)
+        if facts.get("version") != 1:
+            return None
+        from huggingface_hub.constants import HF_HUB_CACHE  # its functions are slow to import
+
+        repository = f"models--{name.replace('/', '--')}"
+        folder = Path(HF_HUB_CACHE, repository, "snapshots", str(facts.get("revision")))
+    return "fp32" if saved_in_half(folder) else None
 
 
 def _may_name_classes(folder: Path) -> bool:

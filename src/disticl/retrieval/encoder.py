@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
+from disticl.data.half_precision import saved_in_half
 from disticl.data.hub import fetch_model
 from disticl.data.models import (
     loading,
@@ -28,6 +30,9 @@ _CHUNK = 256
 # padding would cost more than another call, unless the layers never see it.
 _CPU_BATCH, _PACKED_BATCH, _GPU_BATCH = (768, 64), (1152, 4096), (24576, 8192)
 _PASSAGE_NAMES = ("document", "passage", "corpus")  # as sentence-transformers looks for them
+# Begins the revision of a model that is saved in fp16 or bf16. Vectors that are stored under its
+# bare revision were computed in that precision, and so must not be found again.
+_WIDENED = "fp32-"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -42,8 +47,9 @@ class Encoder:
     ) -> None:
         """`prefixes` go before a query and before a passage, which is a client's example."""
         self.name = name
-        self._files = fetch_model(name, revision, offline)
-        self.revision = self._files.revision
+        commit = revision and re.sub(f"^{_WIDENED}(?=[0-9a-f]{{40}}$)", "", revision)
+        self._files = fetch_model(name, commit, offline)
+        self.revision = _WIDENED * saved_in_half(self._files.folder) + self._files.revision
         self.normalize = normalize
         self.query_prefix, self.passage_prefix = resolve_prefixes(
             name, self._files.folder, prefixes
@@ -155,7 +161,10 @@ class Encoder:
 
         require_tokenizer_files(self.name, self._files.folder)
         with loading(self.name):
-            model = SentenceTransformer(str(self._files.folder))
+            # In half precision a text's vector would depend on its batch. The option reaches only
+            # a transformer, and `float` a static embedding too.
+            options = {"dtype": "float32"}
+            model = SentenceTransformer(str(self._files.folder), model_kwargs=options).float()
             if hasattr(model[0], "auto_model"):
                 _check_transformer(self.name, model[0].auto_model, model.tokenizer)
         if model.device.type != "cpu":

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from disticl.data.corrections import corrections
+from disticl.data.corrections import corrections, encoder_correction
 from disticl.data.sources import Source
 from disticl.icl.settings.experiments import Case
 from disticl.icl.settings.tasks import Task
@@ -128,8 +128,10 @@ class DataJobs:
         settings: dict[str, Any] = {"encoder": options.encoder, "normalize": options.normalize}
         if any(prefixes := [options.query_prefix, options.passage_prefix]):
             settings["prefixes"] = prefixes
-        inputs = {"dataset": self.dataset, "model": download(options.encoder)}
-        return self._job("embed", Path(options.encoder).name, inputs, settings, paths=self._cache)
+        model, label = download(options.encoder), Path(options.encoder).name
+        inputs = {"dataset": self.dataset, "model": model}
+        corrected = encoder_correction(options.encoder, Path(model.path))
+        return self._job("embed", label, inputs, settings, paths=self._cache, fingerprint=corrected)
 
     @cached_property
     def embed_as_queries(self) -> Job:
