@@ -9,7 +9,7 @@ dependencies:
       - accelerate==1.16.0
       - chardet==7.8.0
       - datasets==5.2.0
-      - faiss-cpu==1.16.1
+      - faiss-cpu==1.15.1
       - httpx==0.29.0
       - huggingface_hub==2.8.0
       - Jinja2==3.1.6
