@@ -1,5 +1,7 @@
 """What every script imports first. `run` calls its `main` with the rule's files and settings."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -12,4 +14,8 @@ if library := os.environ.get("DISTICL_LIBRARY"):
 def run(main: Callable[..., None]) -> None:
     from disticl.runner.job import run_job
 
+    # torch and transformers bring a million objects that never die. Searching them for garbage,
+    # as they are imported and again at exit, takes a fifth of a short job's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     run_job(main, sys.modules["__main__"].snakemake)
