@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -25,6 +25,6 @@ jobs:
           key: models-${{ hashFiles('config.yaml', 'tests/**/*.py') }}
           restore-keys: models-
       - uses: mamba-org/setup-micromamba@v3
-      - run: make llama-server test gpu-check
+      - run: make llama-server test test-long gpu-check
         env:
           DISTICL_REQUIRE_LLAMA: "1"
