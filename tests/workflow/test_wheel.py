@@ -7,6 +7,7 @@ import venv
 
 import pytest
 
+from tests.dependencies import lend_dependencies
 from tests.pages import blocks, follow
 
 pytestmark = pytest.mark.wheel
@@ -36,15 +37,17 @@ def environment(root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     venv.create(folder, with_pip=True)
     call(folder / "bin/pip", "wheel", "--no-deps", root, cwd=folder)
+    lend_dependencies(*folder.glob("disticl-*.whl"), *folder.glob("lib/*/site-packages"))
     return folder
 
 
 def test_a_wheel_and_a_git_url_each_give_table_1(environment, root, tmp_path):
+    """The second run finds the models' work in the first one's cache."""
     for number, source in enumerate([*environment.glob("disticl-*.whl"), f"git+{root.as_uri()}"]):
         install(environment, root, source)
         before, folder = installed(environment), tmp_path / f"empty {number}"
         folder.mkdir()
-        small = ["methods=[uniform]", "max_queries=8"]
+        small = ["methods=[uniform]", "max_queries=8", f"cache_dir={tmp_path / 'cache'}"]
         output = call(environment / "bin/disticl", "run", "--config", *small, cwd=folder)
         table = (folder / "results/quick/tables/main_accuracy.md").read_text()
         assert "Table 1" in table
@@ -56,6 +59,7 @@ def test_a_wheel_and_a_git_url_each_give_table_1(environment, root, tmp_path):
         assert {"bundle/studies/paper.yaml", "bundle/profiles/slurm/config.yaml"} <= bundle
         assert {"knnper/settings/tasks.yaml", "bundle/studies/knnper.yaml"} <= bundle
     assert number == 1
+    assert not [*environment.glob("lib/*/site-packages/pytest")]  # only what the wheel asks for
 
 
 def test_the_page_on_your_own_method_leads_to_a_table_and_a_mistake(environment, root, tmp_path):
