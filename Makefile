@@ -16,7 +16,7 @@ test-long: $(READY)
 	$(BIN)/pytest -m long --numprocesses $(CORES) --dist loadfile
 
 test-cluster: $(READY)
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m cluster --numprocesses $(CORES)
 
 test-wheel: $(READY)
 	$(BIN)/pytest -m wheel

@@ -9,7 +9,7 @@ import stat
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import pytest
@@ -46,6 +46,7 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 EnforcePartLimits=ALL
 MinJobAge=3600
@@ -161,13 +162,18 @@ def assert_routed(jobs, heavy):
         assert job["Account"] == "2024-17"
 
 
-def assert_same_as_locally(remote, local, study):
-    local.run(study, "aggregate")
-    there, here = ((w.folder / "results/quick/metrics.csv").read_text() for w in (remote, local))
-    assert there == here
+@pytest.fixture
+def assert_same_as_locally(make_plan, run_plan, tmp_path):
+    def check(remote, study):
+        with chdir(tmp_path):
+            run_plan(make_plan(**study))
+        metrics = "results/quick/metrics.csv"
+        assert (remote.folder / metrics).read_text() == (tmp_path / metrics).read_text()
+
+    return check
 
 
-def test_a_study_on_slurm(cluster, new_workflow, root):
+def test_a_study_on_slurm(cluster, new_workflow, assert_same_as_locally, root):
     remote, mine = new_workflow(), str(root / "examples/nearest_sites.py")
     study = STUDY | {"methods": ["learned", mine]}
     command, env = submission(cluster, remote, study)
@@ -200,7 +206,7 @@ def test_a_study_on_slurm(cluster, new_workflow, root):
     jobs = cluster.jobs()
     assert (len(heavy), len(jobs)) == (3, 4)  # one more for the light rules; the vote is local
     assert_routed(jobs, heavy)
-    assert_same_as_locally(remote, new_workflow(), study)
+    assert_same_as_locally(remote, study)
 
 
 def test_a_job_that_was_given_no_real_gpu_stops(cluster, new_workflow):
@@ -250,7 +256,7 @@ def test_every_experiment_of_the_paper_on_slurm(cluster, new_workflow, unpack_re
     assert_routed(jobs, {job["JobId"] for job in jobs if job["Comment"].startswith(rules)})
 
 
-def test_knnper_on_slurm(cluster, new_workflow, small_knnper):
+def test_knnper_on_slurm(cluster, new_workflow, assert_same_as_locally, small_knnper):
     study = small_knnper | {"device": "cpu"}
     study |= {"designs": {"main": {"sweep": {"k": [1, 2, 3]}, "show": ["gain"]}}}
     remote = new_workflow()
@@ -263,4 +269,4 @@ def test_knnper_on_slurm(cluster, new_workflow, small_knnper):
     heavy = {job["JobId"] for job in jobs if job["Comment"].startswith("rule_train_")}
     assert (len(heavy), len(jobs)) == (1, 2)  # one more for the datastore and its three tests
     assert_routed(jobs, heavy)
-    assert_same_as_locally(remote, new_workflow(), study)
+    assert_same_as_locally(remote, study)
