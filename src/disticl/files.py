@@ -44,7 +44,9 @@ FORMATS = {
     "run": 1,
     "digests": 1,
     "cache": 1,
-    "ledger": 2,  # it adds tables to version 1, which are created when such a ledger is opened
+    # A later version only adds tables, which are created when an older ledger is opened.
+    "ledger": 2,  # the server's
+    "site_ledger": 3,  # a disticl that would not heed a site's terms refuses it
 }
 
 _SETTLED = 2e9  # ns; on a coarse clock, a second edit within this time may leave the same dates
@@ -81,6 +83,10 @@ def remembered(paths: list[Path], purpose: str, work_out: Callable[[], str]) -> 
         with suppress(OSError):  # the memo only saves time
             write_json(memo, {"state": state, "digest": fact})
     return fact
+
+
+def fingerprint(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:32]
 
 
 def hash_files(paths: list[Path]) -> str:

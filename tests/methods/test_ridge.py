@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -10,19 +11,20 @@ from sklearn.linear_model import Ridge as Peer
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
-from disticl.clients.local import LocalClient
 from disticl.clients.network import Network
-from disticl.clients.privacy import (
+from disticl.models.cascade import Cascade, Gate, blend, choose_gate
+from disticl.models.classifier import Precomputed
+from disticl.models.privacy import (
     COUNT_SHARE,
     Privacy,
     Whitening,
     bounded_sums,
+    could_be_private,
     noise_scale,
     private_statistics,
 )
-from disticl.clients.statistics import plain_statistics
-from disticl.icl.methods.cascade import choose_cascade
-from disticl.icl.methods.ridge import Ridge, fit_private, fit_ridge
+from disticl.models.ridge import Ridge, fit_private, fit_ridge, fit_total
+from disticl.models.statistics import could_be_of_rows, plain_statistics
 from disticl.retrieval.folding import fold
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
@@ -52,15 +54,17 @@ def test_any_partition_gives_scikit_learns_pooled_model(seed, rows, width, clien
     x = np.hstack([x, np.full((rows, 1), 0.1, np.float32)])  # a constant feature
     owners = y % clients if by_class else np.random.default_rng(seed).integers(clients, size=rows)
     held = [np.flatnonzero(owners == n) for n in range(clients + 1)]  # the last is empty
-    network = Network([LocalClient(None, ids, y[ids], None, 1, x[ids]) for ids in held])
-    model, known = fit_ridge(network.statistics(3)), np.unique(y)
+    network = Network([])
+    total = network.total(plain_statistics(x[ids], y[ids], 3, 1) for ids in held)
+    model, known = fit_ridge(total), np.unique(y)
+    assert could_be_of_rows(total)
     scaler = StandardScaler().fit(x.astype(float))
     peer = Peer(model.facts["penalty"]).fit(scaler.transform(x.astype(float)), np.eye(3)[y])
     queries = x + np.float32(0.3)
     queries[:, -1] = x[:, -1]
     expected = peer.predict(scaler.transform(queries.astype(float)))[:, known]
     np.testing.assert_allclose(model.scores(queries)[:, known], expected, atol=1e-6)
-    assert model.probabilities(queries)[:, known].sum(axis=1) == pytest.approx(1)
+    assert model.predict_proba(queries)[:, known].sum(axis=1) == pytest.approx(1)
     numbers = 3 + 3 * (width + 1) + (width + 1) * (width + 2) // 2
     assert vars(network.ledger) == {"examples": 0, "distances": 0, "rounds": 0} | {
         "bytes": 8 * numbers * len(held)
@@ -78,7 +82,7 @@ def test_the_penalty_is_near_that_of_leaving_one_out():
 def test_probabilities_are_calibrated_with_few_rows_and_unequal_classes(shares, apart, tmp_path):
     (x, y), (queries, truth) = world(600, 200, shares, 0, apart), world(4000, 200, shares, 1, apart)
     fit_ridge(plain_statistics(x, y, len(shares), 1)).save(tmp_path / "model")
-    assert gap(Ridge.load(tmp_path / "model").probabilities(queries), truth) < 0.06
+    assert gap(Ridge.load(tmp_path / "model").predict_proba(queries), truth) < 0.06
 
 
 def test_a_small_class_and_copies_leave_no_trace():
@@ -120,20 +124,23 @@ def test_a_site_and_a_study_add_noise_of_that_scale_to_every_class(rng):
     privacy = Privacy(3, 1e-5, Whitening(public), rng)
     sent = private_statistics(public[:0], np.zeros(0, int), 40, privacy)
     noise = np.append(sent.sums * np.sqrt(1 - COUNT_SHARE**2), sent.counts * COUNT_SHARE)
-    assert (noise.all(), sent.products) == (True, None)
+    assert (noise.all(), sent.products, could_be_private(sent)) == (True, None, True)
     assert noise.std() == pytest.approx(noise_scale(3, 1e-5), rel=0.08)  # seven deviations
 
 
 @pytest.mark.parametrize("shares", [[0.25] * 4, [0.7, 0.2, 0.1]])
-def test_a_private_model_learns_unequal_classes_that_lie_with_one_client_each(shares):
+def test_a_private_model_learns_unequal_classes_that_lie_with_one_client_each(shares, monkeypatch):
     (x, y), (queries, truth) = world(4000, 60, shares, 0, 2), world(3000, 60, shares, 1, 2)
     privacy = Privacy(3, 1e-5, Whitening(world(300, 60, shares, 2, 2)[0]), np.random.default_rng(0))
     sent = (private_statistics(x[y == n], y[y == n], len(shares), privacy) for n in set(y))
-    odds = fit_private(reduce(add, sent), privacy.whitening).probabilities(queries)
-    plain = fit_ridge(plain_statistics(x, y, len(shares), 1)).probabilities(queries)
+    total = reduce(add, sent)
+    odds = fit_private(total, privacy.whitening).predict_proba(queries)
+    plain = fit_ridge(plain_statistics(x, y, len(shares), 1)).predict_proba(queries)
     assert (odds.argmax(1) == truth).mean() > (plain.argmax(1) == truth).mean() - 0.03
-    # These classes are exactly normal, so the room left for real ones makes it too cautious.
+    # The margin for public texts of another kind makes it cautious here, where they are alike.
     assert -0.12 < odds.max(1).mean() - (odds.argmax(1) == truth).mean() < 0.02
+    monkeypatch.setattr("disticl.models.ridge._UNLIKE_PUBLIC", 0)
+    assert gap(fit_private(total, privacy.whitening).predict_proba(queries), truth) < 0.05
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -142,7 +149,7 @@ def test_heavy_noise_does_not_favour_a_class_by_its_size(seed):
     (x, y), (queries, truth) = world(2000, 1000, shares, 0, 6), world(1000, 1000, shares, 1, 6)
     whitening = Whitening(world(200, 1000, shares, 2, 6)[0])
     sent = private_statistics(x, y, 2, Privacy(0.5, 1e-5, whitening, np.random.default_rng(seed)))
-    answers = fit_private(sent, whitening).probabilities(queries).argmax(1)
+    answers = fit_private(sent, whitening).predict_proba(queries).argmax(1)
     assert (answers == truth).mean() > max(shares) + 0.05
 
 
@@ -152,14 +159,14 @@ def test_a_class_between_two_others_is_named():
     x = (4 * y[:, None] * np.eye(10)[0] + rng.standard_normal((2000, 10))).astype(np.float32)
     model = fit_ridge(plain_statistics(x[:1000], y[:1000], 3, 1))
     assert (model.scores(x[1000:]).argmax(1) == y[1000:]).mean() < 0.85
-    assert (model.probabilities(x[1000:]).argmax(1) == y[1000:]).mean() > 0.93
+    assert (model.predict_proba(x[1000:]).argmax(1) == y[1000:]).mean() > 0.93
 
 
 @pytest.mark.parametrize("labels", [[1], [1, 1, 1], [0, 0, 2, 2], [0, 0, 0, 1, 1, 2, 2]])
 def test_a_handful_of_rows_is_learnt(labels):
     y = np.array(labels)
     x = np.eye(3)[y].repeat(20, axis=1) + np.random.default_rng(0).normal(0, 0.3, (len(y), 60))
-    odds = fit_ridge(plain_statistics(x.astype(np.float32), y, 3, 1)).probabilities(x)
+    odds = fit_ridge(plain_statistics(x.astype(np.float32), y, 3, 1)).predict_proba(x)
     assert odds.argmax(1).tolist() == labels
     assert not odds[:, np.bincount(y, minlength=3) == 0].any()
 
@@ -169,7 +176,31 @@ def test_the_cascade_asks_only_where_its_helper_helps():
     right = np.eye(2)[labels]
     odds = np.where(np.arange(200)[:, None] < 40, 0.55 - 0.1 * right, 0.05 + 0.9 * right)
     odds = (odds + 1e-3 * rng.random((200, 1))) / (1 + 2e-3 * 0.5)
-    helpful = choose_cascade(odds, right, labels)
+    helpful = choose_gate(odds, right, labels)
     assert (helpful.unsure(odds).tolist(), helpful.weight) == ([True] * 40 + [False] * 160, 1)
-    assert not choose_cascade(odds, 1 - right, labels).unsure(odds).any()
-    np.testing.assert_array_equal(helpful.blend(odds, 0 * right), odds)  # no label was named
+    assert not choose_gate(odds, 1 - right, labels).unsure(odds).any()
+    np.testing.assert_array_equal(blend(odds, 0 * right, helpful), odds)  # no label was named
+
+
+def test_a_cascade_answers_with_the_labels_of_both():
+    first = Precomputed(["a", "b"], np.array([[0.9, 0.1], [0.6, 0.4]]))
+    cascade = Cascade(
+        first, Precomputed(["c", "b"], np.array([[1, 0], [0.5, 0.5]])), Gate(0.7, 0.5)
+    )
+    assert cascade.labels == ["a", "b", "c"]
+    expected = [[0.9, 0.1, 0], [0.3, 0.45, 0.25]]
+    np.testing.assert_allclose(cascade.predict_proba(np.arange(2)), expected)
+
+
+@quick
+@given(st.integers(0, 999), st.permutations(range(6)), st.booleans())
+def test_probabilities_do_not_depend_on_the_order_of_the_labels(seed, order, private):
+    x, y = world(200, 20, [0.2] * 5, seed, 3)  # the sixth class has no row
+    y[:100], order = np.arange(100) % 5, np.array(order)
+    whitening = Whitening(world(40, 20, [1.0], 1000)[0]) if private else None
+    total = plain_statistics(x, y, 6, 1)
+    if private:
+        total = private_statistics(x, y, 6, Privacy(8, 1e-5, whitening, np.random.default_rng(0)))
+    shuffled = replace(total, counts=total.counts[order], sums=total.sums[order])
+    one, other = (fit_total(sums, whitening).predict_proba(x) for sums in (total, shuffled))
+    np.testing.assert_allclose(one[:, order], other, atol=1e-6)

@@ -35,7 +35,7 @@ def test_every_stored_format_opens(enter, root):
     kinds = open_all(root / "tests/knnper/datastore_v1.safetensors")
     # The other tests here open these.
     kinds |= {"model", "section", "manifest", "cache", "ledger", "public", "serving", "run"}
-    assert FORMATS.keys() - kinds == {"pool", "digests"}
+    assert FORMATS.keys() - kinds == {"pool", "digests", "site_ledger"}  # in no release yet
 
 
 @pytest.mark.parametrize("study", ["icl", "knnper"])

@@ -4,14 +4,20 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
 from disticl import Federation
 from disticl.data.files import read_queries
-from disticl.live.rows import Reading
-from disticl.live.site import Site
+from disticl.data.rows import Reading
+from disticl.live.site import file_watcher
+from disticl.live.site.apps import Site
+from disticl.live.site.terms import Terms
+from disticl.models.features import FeatureSpec, Featuriser, embed_rows
+from disticl.models.public import Public
 from disticl.retrieval.encoder import Encoder
 from disticl.settings.names import DEFAULT_ENCODER
 
@@ -48,7 +54,7 @@ def encoder():
 def embedded(environment, files, encoder):
     """A folder with every site's embeddings, so that a process starts without loading torch."""
     for path in files:
-        Site(Reading().rows(path), encoder, environment / "cache/disticl")
+        embed_rows(Reading().rows(path), encoder, environment / "cache/disticl")
     return environment / "cache/disticl"
 
 
@@ -100,3 +106,34 @@ def connect(embedded):
     yield lambda *a, **options: opened.append(Federation(*a, **options)) or opened[-1]
     for federation in opened:
         federation.close()
+
+
+@pytest.fixture
+def file(files, embedded, tmp_path, monkeypatch):
+    """A copy of a site's file, whose edits are noticed quickly."""
+    for name, seconds in {"_SETTLED": 0.3, "_RESTLESS": 0.5, "_POLL": 0.05, "_RETRY": 0.2}.items():
+        monkeypatch.setattr(file_watcher, name, seconds)
+    shutil.copytree(embedded, tmp_path / "north.csv.disticl")
+    return Path(shutil.copy(files[0], tmp_path))
+
+
+@pytest.fixture
+def host(encoder):
+    """Runs a site in this process, after stopping the last one unless it is `beside` that."""
+
+    def start(
+        file, state=None, again=False, beside=False, public=None, encoder=encoder, how=None, **terms
+    ):
+        if not beside:
+            stack.close()
+        folder, tokens = state or Path(f"{file}.disticl"), ["a", "b", "token"]
+        site = Site(file, how or Reading(), folder, tokens, Terms(**terms), again)
+        if terms.get("share") == "statistics":
+            featuriser = Featuriser(FeatureSpec(), encoder)
+            running = site.statistics(featuriser, public or Public(), public and (3.0, 1e-5))
+        else:
+            running = site.examples(encoder)
+        return TestClient(stack.enter_context(running)[0], headers={"Authorization": "Bearer a"})
+
+    with ExitStack() as stack:
+        yield start

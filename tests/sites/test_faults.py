@@ -1,18 +1,13 @@
 """Sites that misbehave, played by a relay on loopback in front of a real one."""
 
-import contextlib
 import json
-import socket
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-import uvicorn
 
 from disticl import DisticlError
-from disticl.live import serving
 
 pytestmark = pytest.mark.long
 
@@ -182,34 +177,3 @@ def test_a_site_that_restarts_with_a_renamed_label_is_greeted_again(connect, rel
 def test_a_huge_k_asks_for_all_there_is(connect, files, urls, method, cap):
     answer = connect([urls[0], files[1]]).ask("Hello", k=10**9, method=method, **cap)
     assert 0 < answer.spent <= 9 if cap else answer.examples_used == 32 + 70
-
-
-STALLS = [
-    b"",
-    b"POST /examples HT",
-    b"POST /ledger HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{",
-]
-
-
-def test_stalled_and_idle_connections_are_closed(monkeypatch):
-    async def reads_all(scope, receive, send):
-        while scope["type"] == "http" and (await receive()).get("more_body"):
-            pass
-
-    monkeypatch.setattr(serving, "_PATIENCE", 0.2)
-    servers, run = [], uvicorn.Server.run
-    monkeypatch.setattr(uvicorn.Server, "run", lambda *a: servers.append(a[0]) or run(*a))
-    listener = serving.Listener("127.0.0.1", 0, None, None)
-    thread = threading.Thread(target=listener.serve, args=[reads_all, "Serving"], daemon=True)
-    thread.start()
-    while not servers:
-        time.sleep(0.01)
-    try:
-        for sent in STALLS:
-            with socket.create_connection(("127.0.0.1", httpx.URL(listener.url).port), 30) as line:
-                line.sendall(sent)
-                with contextlib.suppress(ConnectionResetError):
-                    assert line.recv(1) == b""
-    finally:
-        servers[0].should_exit = True
-        thread.join()

@@ -256,7 +256,7 @@ def test_order_and_scoring_reach_the_llm(connect, files, monkeypatch):
             seen.append((prompts[0], rule))
             yield 0, np.zeros(len(labels))
 
-    monkeypatch.setattr("disticl.live.federation.open_llm", lambda _: Recorder())
+    monkeypatch.setattr("disticl.live.server.engine.open_llm", lambda *_: Recorder())
     federation = connect(files, llm="a", order="nearest_first", scoring="perplexity")
     answer = federation.ask("Where is my parcel?", k=3)
     ((prompt, scoring),) = seen

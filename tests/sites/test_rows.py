@@ -1,54 +1,25 @@
 """A site stays in charge of its rows: edits, what has left, and the quota of rows."""
 
+import errno
 import hashlib
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
+from disticl import DisticlError
 from disticl.cli import app
-from disticl.live import watching
-from disticl.live.hosting import Host
-from disticl.live.ledger import LedgerFile, fingerprint
-from disticl.live.public import Public
-from disticl.live.rows import Reading
-from disticl.live.site import Limits
-from disticl.live.sums import Featuriser
-from disticl.live.wire import Bill, encode_vectors
+from disticl.files import fingerprint
+from disticl.live.protocol import Bill
+from disticl.live.site.ledger import SiteLedger
 from disticl.retrieval.encoder import Encoder
+from tests.sites.hosting import fetch
 from tests.sites.waiting import eventually
 
-PLENTY = Bill(examples=10**6, distances=10**6)
 NEW = "=The kettle hums a sea shanty"
-
-
-@pytest.fixture
-def file(files, embedded, tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "_SETTLED", 0.3)
-    monkeypatch.setattr(watching, "_RESTLESS", 0.5)
-    monkeypatch.setattr(watching, "_POLL", 0.05)
-    shutil.copytree(embedded, tmp_path / "north.csv.disticl")
-    return Path(shutil.copy(files[0], tmp_path))
-
-
-def host(file, again=False):
-    return Host(file, Reading(), Path(f"{file}.disticl"), ["a", "b"], Limits(), again)
-
-
-def client(hosted):
-    return TestClient(hosted[0], headers={"Authorization": "Bearer a"})
-
-
-def fetch(http, encoder, text, budget=1, token="a", request_id=None):
-    search = {"queries": encode_vectors(encoder.embed([text])), "budgets": [budget]}
-    search["request_id"] = request_id or hashlib.md5(np.random.default_rng().bytes(8)).hexdigest()
-    return http.post("/examples", json=search, headers={"Authorization": f"Bearer {token}"})
 
 
 def edit(file):
@@ -62,9 +33,9 @@ def state_bytes(file):
     return b"".join(p.read_bytes() for p in Path(f"{file}.disticl").rglob("*") if p.is_file())
 
 
-def test_an_edit_is_served_and_leaves_no_trace_and_no_new_summary(file, encoder, monkeypatch):
+def test_an_edit_is_served_and_leaves_no_trace_and_no_new_summary(file, host, encoder, monkeypatch):
     (stranger := Path(f"{file}.disticl/vectors/mine.safetensors")).touch()
-    http = client(host(file).examples(encoder, "text", PLENTY, None))
+    http = host(file)
     assert stranger.exists()
     summary, embedded, stream = http.get("/summary").json(), [], encoder._stream
     vector = http.app.state.site._client.vectors[0].tobytes()
@@ -82,26 +53,29 @@ def test_an_edit_is_served_and_leaves_no_trace_and_no_new_summary(file, encoder,
     )
     assert http.get("/summary").json() == summary
     for again in (False, True):
-        restarted = client(host(file, again).examples(encoder, "text", PLENTY, None))
+        restarted = host(file, again=again)
         assert (restarted.get("/summary").json() == summary) != again
     assert restarted.post("/ledger", json={}).json()["summaries"] == 4
 
 
-def test_plain_statistics_stand_once_they_have_been_sent(file, encoder, capsys):
+def test_plain_statistics_stand_once_they_have_been_sent(file, host, encoder, capsys):
     def hosted(again=False):
-        return client(host(file, again).statistics(Featuriser(encoder, None, Public()), None))
+        return host(file, again=again, share="statistics")
 
     http, said = hosted(), []
     first = http.get("/statistics").json()
     edit(file)
     eventually(lambda: said.append(capsys.readouterr().err) or "--release-again" in "".join(said))
     assert http.get("/statistics").json() == hosted().get("/statistics").json() == first
-    assert hosted(again=True).get("/statistics").json() != first
+    with pytest.raises(DisticlError, match="Go back to those, or pass --release-again"):
+        host(file, share="statistics", min_group=21)
+    http = hosted(again=True)
+    assert http.get("/statistics").json() != first
     assert http.post("/ledger", json={}).json()["statistics"] == 4
 
 
-def test_a_broken_or_changing_file_leaves_the_old_rows_in_service(file, encoder, capsys):
-    http, said = client(host(file).examples(encoder, "text", PLENTY, None)), []
+def test_a_broken_or_changing_file_leaves_the_old_rows_in_service(file, host, encoder, capsys):
+    http, said = host(file), []
     before = http.get("/info").json()
 
     def warned(words):
@@ -117,8 +91,8 @@ def test_a_broken_or_changing_file_leaves_the_old_rows_in_service(file, encoder,
     eventually(lambda: http.get("/info").json()["labels"] == ["x"])
 
 
-def test_the_rows_that_left_are_listed_and_bounded(file, encoder, monkeypatch):
-    http, texts = client(host(file).examples(encoder, "text", PLENTY, 3)), pd.read_csv(file)["text"]
+def test_the_rows_that_left_are_listed_and_bounded(file, host, encoder, monkeypatch):
+    http, texts = host(file, row_quota=3), pd.read_csv(file)["text"]
     for text, token in [(texts[0], "a"), (texts[5], "a"), (texts[5], "b")]:
         assert fetch(http, encoder, text, token=token).status_code == 200
     for _ in range(2):  # a retry counts once
@@ -149,16 +123,39 @@ def test_the_rows_that_left_are_listed_and_bounded(file, encoder, monkeypatch):
     assert {*left["tokens"][0].split("; ")} == {f"{a} (3)", f"{b} (1)"}
     assert (pd.to_datetime(left["first_sent"]) <= pd.to_datetime(left["last_sent"])).all()
 
+    file.unlink()
+    done = CliRunner().invoke(app, ["disclosed", str(file), "--out", str(out)])
+    assert (done.exit_code, "is gone" in done.output) == (0, True)
+    assert sorted(pd.read_csv(out)["times"]) == [1, 1, 1, 4]
 
-def test_a_released_ledger_migrates_with_its_totals_and_quotas(unpack_release, tmp_path, capsys):
+
+def test_on_a_full_disk_a_deleted_row_stays_in_and_the_new_one_comes_later(
+    file, host, encoder, monkeypatch, capsys
+):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    http, said = host(file), []
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        gone = edit(file)
+        eventually(lambda: said.append(capsys.readouterr().err) or "No space" in "".join(said))
+        assert gone not in fetch(http, encoder, gone, 100).json()["texts"][0]
+        assert "song" not in http.get("/info").json()["labels"]
+    eventually(lambda: "song" in http.get("/info").json()["labels"])
+
+
+def test_a_released_ledger_migrates_with_its_totals_and_quotas(
+    unpack_release, host, tmp_path, capsys
+):
     folder = unpack_release(tmp_path)
     path, encoder = folder / "state/ledger.sqlite", Encoder(str(folder / "encoder"))
     with closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
-    own = Host(folder / "north.csv", Reading(), folder / "state", ["token"], Limits(), False)
-    http = client(own.examples(encoder, "text", Bill(examples=6, distances=9), 99))
+    quotas = {"example_quota": 6, "distance_quota": 9, "row_quota": 99}
+    http = host(folder / "north.csv", state=folder / "state", encoder=encoder, **quotas)
     assert "cannot count the 5 examples" in capsys.readouterr().err
     assert [fetch(http, encoder, "a", n, "token").status_code for n in (2, 1)] == [429, 200]
-    with closing(LedgerFile(path)) as ledger:
+    with closing(SiteLedger(path)) as ledger:
         assert ledger.total(fingerprint("token")) == Bill(examples=6, distances=5)
         assert (ledger.unattributed(), len(ledger.disclosures())) == (5, 1)

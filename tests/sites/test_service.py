@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 from disticl.errors import TextError
-from disticl.live.batching import Batcher, BusyError
+from disticl.live.service.batcher import Batcher, BusyError
 from tests.sites.waiting import eventually
 
 pytestmark = pytest.mark.long

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
-from disticl.live.app import create_app
-from disticl.live.ledger import LedgerFile
-from disticl.live.rows import Reading
-from disticl.live.site import Limits, Site
-from disticl.live.wire import Bill, encode_vectors
+from disticl.data.rows import Reading
+from disticl.live.protocol import encode_vectors
+from disticl.live.site.examples import ExampleSite
+from disticl.live.site.ledger import SiteLedger
+from disticl.live.site.routes import examples_app
+from disticl.live.site.terms import Terms
 
 # Random text is never a vector, so every other request gets real ones and reaches the search.
 HOOKS = """
@@ -31,9 +32,10 @@ def before_call(context, case, kwargs):
 
 @pytest.fixture
 def http(files, encoder, embedded, tmp_path):
-    site = Site(Reading().rows(files[0]), encoder, embedded, limits=Limits(3, 5, 50_000))
-    ledger = LedgerFile(tmp_path / "ledger.sqlite")
-    app = create_app(site, ["good"], ledger, Bill(examples=100, distances=12))
+    terms = Terms("text", 3, 5, example_quota=100, distance_quota=12, max_request_bytes=50_000)
+    site = ExampleSite.embed(Reading().rows(files[0]), encoder, embedded, terms)
+    ledger = SiteLedger(tmp_path / "ledger.sqlite")
+    app = examples_app(site, ["good"], ledger)
     with TestClient(app, headers={"Authorization": "Bearer good"}) as client:
         yield client
     ledger.close()
@@ -89,8 +91,10 @@ def test_a_large_request_is_refused_with_or_without_a_length(http):
 def test_a_site_of_paraphrases_holds_no_original(encoder, tmp_path):
     path = tmp_path / "site.csv"
     path.write_text("text,paraphrase,label\nAnn's parcel,A parcel,late\nBob's bill,,billing\n")
-    site = Site(Reading("paraphrase").rows(path), encoder, tmp_path, share="paraphrases")
-    found = site.search("examples", encoder.embed(["A parcel"]), np.array([5]))
+    site = ExampleSite.embed(
+        Reading("paraphrase").rows(path), encoder, tmp_path, Terms("paraphrases")
+    )
+    found, _ = site.find("examples", encoder.embed(["A parcel"]), np.array([5]))
     assert (found.texts, found.labels) == ([["A parcel"]], [["late"]])
     assert found.distances[0][0] < 1e-3
 
@@ -100,7 +104,7 @@ def test_only_new_rows_are_embedded(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(encoder, "_stream", lambda texts: embedded.append(texts) or stream(texts))
     for rows in ("one,a\ntwo,b\n", "three,a\none,a\ntwo,b\n", "two,b\n"):
         path.write_text("text,label\n" + rows)
-        Site(Reading().rows(path), encoder, tmp_path)
+        ExampleSite.embed(Reading().rows(path), encoder, tmp_path, Terms())
     assert embedded == [["one", "two"], ["three"]]
 
 

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from disticl import DisticlError
 from disticl.cli import app
-from disticl.clients.statistics import plain_statistics
-from disticl.icl.methods.ridge import fit_ridge
 from disticl.live.ledger import LedgerFile
-from disticl.live.remote import RemoteSite, SiteError
+from disticl.live.server.http_client import RemoteSite, SiteError
+from disticl.models.ridge import fit_ridge
+from disticl.models.statistics import plain_statistics
 
 pytestmark = pytest.mark.long
 
@@ -65,13 +65,12 @@ def test_a_saved_model_is_the_pooled_one_and_answers_with_the_site_gone(
     rows = pd.concat(map(pd.read_csv, halves))
     labels = rows["label"].map(LABELS.index).to_numpy()
     pooled = fit_ridge(plain_statistics(encoder.embed([*rows["text"]]), labels, 4, 20))
-    expected = dict(zip(LABELS, pooled.probabilities(encoder.embed(queries[:1]))[0], strict=False))
+    expected = dict(zip(LABELS, pooled.predict_proba(encoder.embed(queries[:1]))[0], strict=False))
     for given in (clients, []):
         done = command("ask", queries[0], "--method", "ridge", "--model", path, "--json", *given)
         answer = json.loads(done.stdout)
-        # The calibration's random draws fall on the classes in another order.
         assert dict.fromkeys(expected, 0) | answer["probabilities"] == pytest.approx(
-            expected, abs=0.02
+            expected, abs=1e-4
         )
         assert (answer["label"], answer["unreachable"]) == (max(expected, key=expected.get), [])
 
@@ -101,10 +100,15 @@ def test_a_private_site_draws_once_and_again_only_on_the_operators_word(
         "ε = 80 and δ = 2e-05 spent; releases: 2" in command("ledger", "--client", site.url).output
     )
 
+    spent = {"releases": 2, "epsilon": 80, "delta": 2e-5}
+    assert connect([site.url, halves[1]]).privacy_spent() == {site.url: spent}
+
+    site.kill()
     state = ["--state", site._command[-1], "--port", "0", *STATISTICS]
     other = command("serve", file, *state, "--epsilon", "1", "--public", public)
     assert "pass --release-again" in other.output
     assert "has been private" in command("serve", file, *state).output
+    assert "has been private" in command("serve", file, *state[:4]).output
 
 
 def test_features_that_differ_and_a_missing_route_are_named(

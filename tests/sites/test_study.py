@@ -108,6 +108,20 @@ def test_the_queries_get_the_studys_own_probabilities_under_every_method(finishe
     assert 0 < chosen.query("method == 'cascade' and llm == 'none'")["examples_sent"].item() < 5
 
 
+def test_a_studys_model_answers_by_itself_from_any_folder(finished):
+    texts, expected = measured(finished, "none", "ridge")
+    (path,) = (finished / "results/served/serving").glob("ridge-*")
+    with Federation([], model=path) as federation:
+        np.testing.assert_allclose(odds(federation.ask_many(texts)), expected, atol=1e-4)
+
+
+def test_a_default_that_is_given_is_not_taken_for_the_studys(finished):
+    with Federation.from_study(finished / "study.yaml", llm="none") as federation:
+        assert federation.ask("Hello", k=5).examples_used == 5
+        with pytest.raises(DisticlError, match="`k` is the study's to set"):
+            federation.ask("Hello", k=8)
+
+
 def test_urls_stand_in_for_files_that_are_gone(copied, finished, serve, connect):
     urls = [serve(finished / name, "--study", "study.yaml").url for name in SITES]
     Path("north.csv").unlink()
@@ -216,5 +230,17 @@ def test_the_suggested_thresholds_do_live_what_the_table_says(finished, llm, met
             share = np.mean([own.label is not None for own in federation.ask_many(texts, **given)])
             assert 100 * share == pytest.approx(row[f"Share {ground} enough"])
             if llm == "none":  # an LLM is tried on only part of the proxy set
-                answers = federation.ask_many(federation.case.proxy.texts, **given)
-                assert 36 <= sum(own.label is not None for own in answers) < 40
+                (proxy,) = (finished / "results/served/serving").glob("proxy-*")
+                texts_of_proxy = pd.read_parquet(proxy)["text"].tolist()
+                answers = list(federation.ask_many(texts_of_proxy, **given))
+                # The threshold is the fourth worst value of forty, rounded outwards to three
+                # digits. So it answers 37, and any of the other three that ties with it.
+                (threshold,) = given.values()
+                margins = sorted(
+                    max(one.probabilities.values()) - threshold
+                    if option == "min_confidence"
+                    else threshold - one.examples[0].distance
+                    for one in answers
+                )
+                assert -1e-6 < margins[3] < 1e-3 + 1e-6
+                assert sum(one.label is not None for one in answers) == sum(m >= 0 for m in margins)

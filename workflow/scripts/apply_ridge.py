@@ -16,10 +16,10 @@ from disticl.icl.cascading import tune_cascade
 from disticl.icl.features import Features
 from disticl.icl.inference import Questions
 from disticl.icl.methods.base import Context
-from disticl.icl.methods.cascade import Cascade
 from disticl.icl.methods.gathering import Gathering
-from disticl.icl.methods.ridge import Ridge
 from disticl.icl.predictions import read_shards
+from disticl.models.cascade import Gate
+from disticl.models.ridge import Ridge
 from disticl.storage import read_arrays, write_table
 
 
@@ -48,15 +48,15 @@ def main(
     tried = read_shards(tuning_answers, tuning_runs) if tuning_answers else None
     choices: dict[int, dict[str, Any]] = {}
     for n, seed in enumerate(seeds):
-        model, cascade = Ridge.load(ridges[n]), Cascade()
+        model, gate = Ridge.load(ridges[n]), Gate()
         setup, choices[seed] = Ledger(**model.facts["setup"]), {"withheld": model.facts["withheld"]}
         if trials:
             proxy = data.n_train + trials.keys["query"][trials.keys["seed"] == seed]
-            cascade, scale = tune_cascade(model.probabilities(features[proxy]), trials, tried, seed)
+            gate, scale = tune_cascade(model.predict_proba(features[proxy]), trials, tried, seed)
             setup += next(Ledger(**own["queries"]) for own in trials.bills if own["seed"] == seed)
-            choices[seed] |= {"cascade": asdict(cascade), "vote_scale": scale}
-        odds = model.probabilities(features[data.n_train + rows])
-        everyone, asked = load_clients(clients[n]) if clients else [], cascade.unsure(odds)
+            choices[seed] |= {"cascade": asdict(gate), "vote_scale": scale}
+        odds = model.predict_proba(features[data.n_train + rows])
+        everyone, asked = load_clients(clients[n]) if clients else [], gate.unsure(odds)
         network = Network(everyone, Tariff.of(len(everyone), prices, spending_cap))
         context = Context(network, k, np.random.default_rng(seed))
         gathering.add(context, everyone, seed, rows, queries, top, setup, asked)

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 from _job import run
 
-from disticl.clients.local import load_clients
+from disticl.clients.local import LocalClient, load_clients
 from disticl.clients.network import Network
-from disticl.clients.privacy import Privacy, Whitening
 from disticl.data.dataset import Dataset
 from disticl.data.splits import proxy_rows
 from disticl.errors import print_warning
 from disticl.icl.features import Features
-from disticl.icl.methods.ridge import fit_private, fit_ridge
+from disticl.models.privacy import Privacy, Whitening, private_statistics
+from disticl.models.ridge import fit_total
+from disticl.models.statistics import Statistics, plain_statistics
 
 
 def main(
@@ -36,14 +37,16 @@ def main(
         public = data.n_train + proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
         rng = np.random.default_rng([seed, 1])
         privacy = Privacy(epsilon, privacy_delta, Whitening(features[public]), rng)
-    network = Network(
-        [
-            replace(own, min_group=min_group, features=features[own.ids], privacy=privacy)
-            for own in load_clients(clients)
-        ]
-    )
-    total = network.statistics(len(data.classes))
-    model = fit_private(total, privacy.whitening) if privacy else fit_ridge(total)
+    everyone, classes = load_clients(clients), len(data.classes)
+
+    def sent(client: LocalClient) -> Statistics:
+        if privacy:
+            return private_statistics(features[client.ids], client.labels, classes, privacy)
+        return plain_statistics(features[client.ids], client.labels, classes, min_group)
+
+    network = Network(everyone)
+    total = network.total(map(sent, everyone))
+    model = fit_total(total, privacy.whitening if privacy else None)
     withheld = 0 if privacy else data.n_train - model.facts["rows"]
     if withheld:
         print_warning(

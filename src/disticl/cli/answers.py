@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from disticl.cli.opening import SETTLED, for_answers
+from disticl.cli.deployments import SETTLED, for_answers
 from disticl.cli.options import (
     Answering,
     AsJson,
@@ -23,7 +23,7 @@ from disticl.errors import DisticlError, print_warning, printable
 
 if TYPE_CHECKING:
     from disticl.data.columns import Dialect, TextColumn
-    from disticl.live.answers import Answer
+    from disticl.live.server.answers import Answer
 
 _DECIDERS = {
     "llm": "the LLM",
@@ -92,7 +92,7 @@ def readings(
     column is named, which only those have.
     """
     from disticl.data.columns import Dialect
-    from disticl.live.saved_study import SavedCase
+    from disticl.live.server.saved_study import SavedCase
 
     reading = columns.reading
     column, listed = reading["text_column"], file and file.suffix.lower() == ".txt"
@@ -113,7 +113,7 @@ def readings(
 
 
 def _labelled_files(study: FromStudy, clients: Clients, answering: Answering) -> list[Path]:
-    from disticl.live.saved_study import SavedCase
+    from disticl.live.server.saved_study import SavedCase
 
     files = [Path(own) for own in [*(clients.clients or ()), answering.proxy] if own]
     if study.study:
@@ -171,9 +171,9 @@ def api(
     columns: Columns,
 ) -> None:
     """Keep a federation open behind HTTP. Callers need the token in DISTICL_API_TOKEN."""
-    from disticl.live.service import create_service
-    from disticl.live.serving import Listener
-    from disticl.live.tokens import accepted_tokens
+    from disticl.live.http.listener import Listener
+    from disticl.live.http.tokens import accepted_tokens
+    from disticl.live.service.routes import create_service
 
     tokens = accepted_tokens("DISTICL_API_TOKEN", "the service")
     listener = Listener(listening.host, listening.port, listening.tls_cert, listening.tls_key)

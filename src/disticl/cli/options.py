@@ -4,12 +4,15 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
 from disticl.errors import DisticlError
 from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
+
+if TYPE_CHECKING:
+    from disticl.models.features import FeatureSpec
 
 TextColumns = Annotated[
     list[str] | None,
@@ -95,6 +98,12 @@ class Embedding(Group):
     feature_model: Annotated[
         str | None, Option(help="For ridge: a causal model, the same at every site and the server.")
     ] = None
+
+    def features(self, template: str) -> "FeatureSpec":
+        from disticl.models.features import FeatureSpec
+
+        prefixes = self.query_prefix, self.passage_prefix
+        return FeatureSpec(self.encoder, self.normalize, prefixes, self.feature_model, template)
 
 
 @dataclass(frozen=True)

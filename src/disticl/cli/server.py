@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, echo
 
 from disticl.cli.answers import readings
-from disticl.cli.opening import SETTLED, from_flags, from_study
+from disticl.cli.deployments import SETTLED, deployed, from_flags, study_deployment
 from disticl.cli.options import (
     AsJson,
     Clients,
@@ -51,7 +51,9 @@ def fit(
     options: dict[str, Any] = {key: getattr(fitting, key) for key in fitting.given}
     if any(study.case.values()) or study.study:
         fitting.refuse(SETTLED, but=("seed",))
-        with from_study(study, clients, embedding, any_llm=True) as studied:
+        with deployed(
+            study_deployment(study, clients, embedding, any_llm=True), clients
+        ) as studied:
             distances = studied.fit(texts, out, method=method, public=public, **options)
     else:
         with from_flags(clients, embedding, public=public, **reading) as federation:
@@ -77,7 +79,7 @@ def publish(
     from disticl.data.columns import Dialect
     from disticl.data.files import read_queries
     from disticl.icl.settings.tasks import Task
-    from disticl.live.public import Public
+    from disticl.models.public import Public
     from disticl.settings.validation import validate
 
     column = Columns(text_column).reading["text_column"]
@@ -98,12 +100,12 @@ def ledger(
     as_json: AsJson = False, *, clients: Clients, embedding: Embedding, columns: Columns
 ) -> None:
     """Compare the server's ledger with each site's. Fails unless they all agree."""
-    from disticl.live.federation import roster_of
+    from disticl.live.server.federation import sites_of
 
     if not clients.clients:
         raise DisticlError("give --client for each site")
     with from_flags(clients, embedding, **columns.reading) as federation:
-        ledgers, accounts = federation.ledgers(), roster_of(federation).accounts()
+        ledgers, accounts = federation.ledgers(), sites_of(federation).accounts()
     if not ledgers:
         raise DisticlError("only sites reached by URL keep a ledger")
     lines = [
@@ -123,6 +125,10 @@ def ledger(
             lines.append(
                 f"{url}: ε = {own.epsilon:g} and δ = {own.delta:g} spent; releases: {own.releases}"
             )
+        if account.unprotected:
+            shown[url]["unprotected"] = account.unprotected
+            kinds = " and ".join(account.unprotected)
+            lines.append(f"{url}: rows also left without a guarantee, in plain {kinds}")
     echo(json.dumps(shown) if as_json else "\n".join(lines))
     if not all(sides and sides["server"] == sides["site"] for sides in ledgers.values()):
         raise Exit(1)

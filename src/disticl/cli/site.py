@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, echo
 
-from disticl.cli.opening import SETTLED
+from disticl.cli.deployments import SETTLED
 from disticl.cli.options import Columns, Embedding, FromStudy, Listening, PublicFile, State
 from disticl.errors import DisticlError, printable
 from disticl.settings.names import MAX_EXAMPLES, MIN_GROUP, PRIVACY_DELTA
@@ -56,16 +56,15 @@ def serve(
     columns: Columns,
 ) -> None:
     """Run one site. It needs no LLM, and takes its token from DISTICL_TOKEN."""
+    from disticl.data.rows import Reading
     from disticl.icl.settings.tasks import Task
-    from disticl.live.hosting import Host
-    from disticl.live.public import Public
-    from disticl.live.rows import Reading
-    from disticl.live.serving import Listener
-    from disticl.live.site import Limits
-    from disticl.live.sums import Featuriser
-    from disticl.live.tokens import accepted_tokens
-    from disticl.live.wire import Bill
-    from disticl.retrieval.encoder import Encoder
+    from disticl.icl.site_files import reading_in
+    from disticl.live.http.listener import Listener
+    from disticl.live.http.tokens import accepted_tokens
+    from disticl.live.site.apps import Site
+    from disticl.live.site.terms import Terms
+    from disticl.models.features import Featuriser
+    from disticl.models.public import Public
     from disticl.settings.validation import validate
 
     tokens = accepted_tokens()
@@ -79,7 +78,7 @@ def serve(
     published, reading = Public.load(public), Reading(**columns.reading)
     if any(study.case.values()) or study.study:
         embedding, task = _of_study(study, embedding)
-        reading = reading.as_in(task, file)
+        reading = reading_in(task, file, reading)
         published = published if public else Public(template=task.numbered_template)
         if task.epsilon and not epsilon:
             raise DisticlError("the study is private; a site sets its own --epsilon, so pass one")
@@ -88,20 +87,25 @@ def serve(
     if epsilon and not (published.labels and published.texts):
         raise DisticlError("--epsilon needs --public, the file that `disticl publish` writes")
     listener = Listener(listening.host, listening.port, listening.tls_cert, listening.tls_key)
-    per_query = min(max_examples, _MOST), min(max_distances, _MOST)
-    limits = Limits(*per_query, listening.max_request_bytes, min(min_group, _MOST))
-    host = Host(file, reading, _folder(file, state), tokens, limits, release_again)
-    prefixes = embedding.query_prefix, embedding.passage_prefix
-    encoder = Encoder.nearest_copy(embedding.encoder, embedding.normalize, prefixes)
-    if share == "statistics":
-        featuriser = Featuriser(encoder, embedding.feature_model, published)
-        listener.serve(*host.statistics(featuriser, (epsilon, privacy_delta) if epsilon else None))
-        return
-    quota = Bill(
-        examples=_MOST if example_quota is None else example_quota,
-        distances=_MOST if distance_quota is None else distance_quota,
+    terms = Terms(
+        share,
+        min(max_examples, _MOST),
+        min(max_distances, _MOST),
+        min(min_group, _MOST),
+        example_quota,
+        distance_quota,
+        row_quota,
+        listening.max_request_bytes,
     )
-    listener.serve(*host.examples(encoder, share, quota, row_quota))
+    site = Site(file, reading, _folder(file, state), tokens, terms, release_again)
+    features = embedding.features(published.template)
+    budget = (epsilon, privacy_delta) if epsilon else None
+    with (
+        site.statistics(Featuriser(features), published, budget)
+        if share == "statistics"
+        else site.examples(features.open_encoder())
+    ) as (app, announcement):
+        listener.serve(app, announcement)
 
 
 def _of_study(study: FromStudy, flags: Embedding) -> tuple[Embedding, "Task"]:
@@ -137,9 +141,9 @@ def disclosed(
 ) -> None:
     """List each row that has left the site: when, how often and to which token."""
     from disticl.data.sheets import check_target, write_grid
-    from disticl.live import disclosure
-    from disticl.live.ledger import fingerprint
-    from disticl.live.tokens import accepted_tokens
+    from disticl.files import fingerprint
+    from disticl.live.http.tokens import accepted_tokens
+    from disticl.live.site import disclosure
 
     check_target(out, file)
     lines, summary = disclosure.disclosed(

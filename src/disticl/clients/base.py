@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from disticl.arrays import Floats, Ints, Texts
-from disticl.clients.statistics import Statistics
 from disticl.clients.summary import Summary
 
 
@@ -66,6 +65,3 @@ class Client(Protocol):
 
     def summary(self) -> Summary:
         """What the client publishes about its data as a whole."""
-
-    def statistics(self, classes: int) -> Statistics:
-        """Sums of its rows' features, by class. The client decides whether they are private."""

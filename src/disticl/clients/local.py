@@ -1,5 +1,6 @@
 """A client in this process, with its own index."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,8 +9,6 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints, Texts
 from disticl.clients.base import Examples
-from disticl.clients.privacy import Privacy, private_statistics
-from disticl.clients.statistics import Statistics, plain_statistics
 from disticl.clients.summary import Summary, summarise
 from disticl.retrieval.index import Index
 from disticl.settings.names import MIN_GROUP
@@ -25,8 +24,13 @@ class LocalClient:
     labels: Ints
     texts: Texts
     min_group: int = MIN_GROUP
-    features: Floats | None = None  # for its statistics
-    privacy: Privacy | None = None
+
+    @classmethod
+    def holding(
+        cls, vectors: Floats, labels: Ints, texts: Sequence[str], min_group: int, first_id: int = 0
+    ) -> Self:
+        ids = first_id + np.arange(len(labels))
+        return cls(Index.build(vectors), ids, labels, np.array(texts, object), min_group)
 
     @property
     def vectors(self) -> Floats:
@@ -43,12 +47,6 @@ class LocalClient:
 
     def summary(self) -> Summary:
         return summarise(self.index.vectors, self.labels, self.min_group)
-
-    def statistics(self, classes: int) -> Statistics:
-        assert self.features is not None
-        if self.privacy:
-            return private_statistics(self.features, self.labels, classes, self.privacy)
-        return plain_statistics(self.features, self.labels, classes, self.min_group)
 
     def _search(self, queries: Floats, budgets: Ints) -> tuple[Examples, Ints]:
         asked = budgets > 0

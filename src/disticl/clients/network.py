@@ -1,6 +1,6 @@
 """The server's line to its clients, with a ledger of what really crossed it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -10,9 +10,9 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.clients.base import Client, Examples
-from disticl.clients.statistics import Statistics
 from disticl.clients.summary import Summary
 from disticl.clients.tariff import Tariff
+from disticl.models.statistics import Statistics
 
 _ID, _DISTANCE, _LABEL = 8, 4, 4  # bytes
 
@@ -98,15 +98,14 @@ class Network:
         self.ledger.bytes += sum(summary.bytes for summary in published)
         return published
 
-    def statistics(self, classes: int) -> Statistics:
-        """The total of what each client sends."""
+    def total(self, parts: Iterable[Statistics]) -> Statistics:
+        """Add up the statistics that the clients send. It holds one client's at a time."""
 
-        def received(client: Client) -> Statistics:
-            sent = client.statistics(classes)
+        def billed(sent: Statistics) -> Statistics:
             self.ledger.bytes += sent.bytes
             return sent
 
-        return reduce(add, map(received, self._clients))
+        return reduce(add, map(billed, parts))
 
     def _replies(self, queries: Floats, budgets: Ints, distances_only: bool) -> list[Examples]:
         return [

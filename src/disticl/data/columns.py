@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError
@@ -44,6 +45,19 @@ class Dialect:
 
     encoding: str | None = None
     header: bool = True
+    strict: ClassVar[bool] = False
+
+
+class StrictDialect(Dialect):
+    """Nothing is guessed from the rows, so that one row cannot change how the others are read.
+
+    Differential privacy rests on that. Text is UTF-8 unless `encoding` says otherwise.
+    """
+
+    strict = True
+
+    def __init__(self, encoding: str | None = None, header: bool = True) -> None:
+        super().__init__(encoding or "utf-8", header)
 
 
 class Wanted:
@@ -117,7 +131,7 @@ class Wanted:
                     + " (or, if these are no names, use --no-header)" * (not self._fixed)
                 )
             names = [repr(header[keys.index(key)]) for key in found]
-            if len(found) > 1 and found[0] not in _PREFERRED:
+            if len(found) > 1 and (self.dialect.strict or found[0] not in _PREFERRED):
                 raise DisticlError(
                     f"{where}: the {role}s could be in {' or '.join(names)}; set {option}"
                 )

@@ -37,6 +37,11 @@ def label_key(label: str) -> str:
     return spell(unicodedata.normalize("NFKC", folded))
 
 
+def row_label_key(label: str) -> str:
+    """Like `label_key`, and `3,0` is 3 whatever else its file holds."""
+    return without_decimal_comma(label_key(label))
+
+
 def class_names(labels: Iterable[str]) -> list[str]:
     """Each class in its first spelling: words in alphabetical order, then numbers by size."""
     spellings: dict[str, str] = {}

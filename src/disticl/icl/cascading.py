@@ -8,21 +8,21 @@ import numpy as np
 from disticl.arrays import Doubles
 from disticl.data.dataset import Dataset
 from disticl.icl.inference import Questions
-from disticl.icl.methods.cascade import Cascade, choose_cascade
 from disticl.icl.mixing import of_seed
 from disticl.icl.predictions import ROW, Predictions, judge
 from disticl.icl.predictor import scaled, tune_scale, votes
+from disticl.models.cascade import Gate, blend, choose_gate
 from disticl.storage import read_table
 
 
 def tune_cascade(
     odds: Doubles, trials: Questions, tried: Predictions | None, seed: int
-) -> tuple[Cascade, float | None]:
+) -> tuple[Gate, float | None]:
     """From ridge's `odds` for a seed's proxy texts. Without an LLM, also the vote's scale."""
     mine = np.flatnonzero(trials.keys["seed"] == seed)
     items, labels = [trials.items[n] for n in mine], trials.labels[mine]
     scale = None if tried else tune_scale(items, labels, odds.shape[1])
-    return choose_cascade(odds, _helped(trials, tried, seed, scale)[0], labels), scale
+    return choose_gate(odds, _helped(trials, tried, seed, scale)[0], labels), scale
 
 
 def _helped(
@@ -38,16 +38,17 @@ def _helped(
 
 def blend_run(data: Dataset, retrieved: Path, answered: Predictions | None) -> Predictions:
     columns, notes = read_table(retrieved, "retrieved")
-    questions, odds = Questions(data, retrieved), np.stack(list(columns["ridge"]))
-    dropped, choices = np.zeros(len(odds), np.int64), notes["choices"]
-    for seed, own in choices.items():
-        cascade = Cascade(**own.pop("cascade", {}))
-        asked = columns["asked"] & (columns["seed"] == int(seed))
-        if asked.any():
-            helped, dropped[asked] = _helped(questions, answered, int(seed), own["vote_scale"])
-            odds[asked] = cascade.blend(odds[asked], helped)
-        if "vote_scale" in own:
-            own |= {"threshold": min(cascade.threshold, 1), "helper_weight": cascade.weight}
+    questions, table = Questions(data, retrieved), np.stack(list(columns["ridge"]))
+    helped, dropped = np.zeros_like(table), np.zeros(len(table), np.int64)
+    choices = notes["choices"]
+    for seed, chosen in choices.items():
+        gate, of_this_seed = Gate(**chosen.pop("cascade", {})), columns["seed"] == int(seed)
+        if (asked := columns["asked"] & of_this_seed).any():
+            scale = chosen["vote_scale"]
+            helped[asked], dropped[asked] = _helped(questions, answered, int(seed), scale)
+        table[of_this_seed] = blend(table[of_this_seed], helped[of_this_seed], gate)
+        if "vote_scale" in chosen:
+            chosen |= {"threshold": min(gate.threshold, 1), "helper_weight": gate.weight}
     rows = {name: columns[name] for name in ROW} | {"label": data.test_labels[columns["query"]]}
     about = answered.notes if answered else {}
-    return Predictions(rows | {"dropped": dropped} | judge(odds), about | {"choices": choices})
+    return Predictions(rows | {"dropped": dropped} | judge(table), about | {"choices": choices})

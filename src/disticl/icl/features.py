@@ -7,7 +7,7 @@ import numpy as np
 
 from disticl.arrays import Floats, Ints
 from disticl.data.dataset import read_vectors
-from disticl.llm.features import joined
+from disticl.models.features import joined
 from disticl.storage import read_arrays
 
 

@@ -18,6 +18,7 @@ from disticl.icl.report.metrics import KEYS
 from disticl.icl.report.trials import chosen
 from disticl.icl.settings.names import method_info
 from disticl.icl.settings.tasks import Task
+from disticl.icl.study_model import study_model
 from disticl.plan.jobs import digest
 from disticl.plan.sections import Record
 from disticl.settings.names import SERVING_INDEX
@@ -40,15 +41,19 @@ def save_serving(
         ]
         reads_proxy = task.own_files or any(method_info(run["method"]).proxy for run in runs)
         used = {"encoder": True, "feature_model": any("ridge" in run["files"] for run in runs)}
+        revisions = {
+            key: read_pin(Path(pin))[0]
+            for key, pin in case["pins"].items()
+            if pin and used[key] and Path(pin).exists()
+        }
+        for name in {run["files"]["ridge"] for run in runs if "ridge" in run["files"]}:
+            facts = case | {"revisions": revisions, "classes": data.classes}
+            study_model(folder / name, facts).save(folder / name)
         saved.append(
             {key: value for key, value in case.items() if key not in ("data", "pins")}
             | {
                 "runs": runs,
-                "revisions": {
-                    key: read_pin(Path(pin))[0]
-                    for key, pin in case["pins"].items()
-                    if pin and used[key] and Path(pin).exists()
-                },
+                "revisions": revisions,
                 "classes": data.classes,
                 "aliases": _aliases(task, data.classes, list(case["files"])),
                 "clients": data.clients or task.clients,

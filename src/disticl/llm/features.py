@@ -1,4 +1,4 @@
-"""The features of `ridge`: a causal model's hidden states, and the encoder's vector."""
+"""Features for `ridge`: a causal model's hidden states."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,7 @@ from disticl.llm.prompts import Prompt, build_prompt
 from disticl.retrieval.folding import fold
 from disticl.settings.names import Precision
 
-# So a client's statistics have at most 2,560² / 2 numbers and a row for each class: about 26 MB.
-_MOST_STATE, _MOST_VECTOR = 768, 1024
+_MOST_STATE = 768  # the width of each of the two states
 _VERSION = 1  # raise it when the features change
 
 
@@ -47,8 +46,3 @@ class FeatureModel:
             if not np.isfinite(row).all():
                 raise DisticlError(f"{self.identity} has states that are not numbers; use fp32")
             yield position, fold(row.astype(np.float32).reshape(2, -1), _MOST_STATE).ravel()
-
-
-def joined(vectors: Floats, states: Floats | None) -> Floats:
-    narrow = fold(vectors, _MOST_VECTOR)
-    return narrow if states is None else np.hstack([states, narrow])

@@ -36,10 +36,13 @@ def read(path: Path, wanted: Wanted) -> RawTable:
         )
     else:
         (separator, width), start = _shape(lines[first:]), first
+        if wanted.dialect.strict:
+            separator = "\t" if path.suffix.lower() == ".tsv" else ","
+            width = len(_sample(lines[first:], separator)[0])
         columns, where = wanted.numbered(width, str(path)), "no header"
     form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, {where}"
     body = [line + "\n" for line in lines[start:]]
-    rows = _rows(path, body, start, separator, columns)
+    rows = _rows(path, body, start, separator, columns, wanted.dialect.strict)
     return RawTable(form, "line", columns, rows, notes, header_row=start - first)
 
 
@@ -72,11 +75,11 @@ def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
 
 
 def _rows(
-    path: Path, body: list[str], start: int, separator: str, columns: Columns
+    path: Path, body: list[str], start: int, separator: str, columns: Columns, strict: bool
 ) -> Iterator[Row]:
     width = len(columns.header)
-    bare = separator in ("\t", _NONE) and not _is_quoted(body, separator, columns)
-    if not bare:
+    bare = not strict and separator in ("\t", _NONE) and not _is_quoted(body, separator, columns)
+    if not (bare or strict):
         body = _close_up(body, separator)
     reader = csv.reader(
         body,
@@ -92,6 +95,8 @@ def _rows(
                 record = "".join(body[number - start - 1 : reader.line_num])
                 if any(cell.endswith('"') for cell in cells) and '""' not in record:
                     raise csv.Error
+            if strict and separator == "\t" and any("\t" in c and "\n" in c for c in cells):
+                raise csv.Error("one cell holds several rows")
             if any(map(str.strip, cells[width:])):
                 raise DisticlError(
                     f"{path}, line {number}: {len(cells)} cells under {width} columns; "

@@ -30,7 +30,12 @@ _FILES = {
 
 class Plan(WorkPlan):
     details = "predictions"
-    reporting = ("icl/report/**/*.py", "icl/settings/names.py", "icl/serving.py")
+    reporting = (
+        "icl/report/**/*.py",
+        "icl/settings/names.py",
+        "icl/serving.py",
+        "icl/study_model.py",
+    )
 
     def __init__(self, study: Study, examples: Path) -> None:
         super().__init__(study)

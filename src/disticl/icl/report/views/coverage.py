@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from disticl.arrays import Doubles
 from disticl.data.dataset import Dataset
 from disticl.icl.features import Features
-from disticl.icl.methods.cascade import Cascade
-from disticl.icl.methods.ridge import Ridge
 from disticl.icl.report.experiment import PALETTE, Arm, Experiment
 from disticl.icl.report.notes import run_notes
 from disticl.icl.report.trials import chosen, read_trial
 from disticl.icl.settings.names import method_info
+from disticl.models.cascade import Gate, blend
+from disticl.models.ridge import Ridge
 from disticl.report.formats import Cell, Table, number
 from disticl.report.section import Case
 from disticl.report.style import add_legend, panels
@@ -115,11 +115,9 @@ def _on_proxy(
         return trial.odds.max(axis=1), nearest
     files: Mapping[str, Any] = case["ridge"]
     features = Features(Path(files["vectors"]), [*map(Path, files["states"])])
-    odds = Ridge.load(Path(files["model"])).probabilities(features[trial.ids])
-    cascade = Cascade(chosen(fitted, "threshold", 0), chosen(fitted, "helper_weight", 0))
-    unsure = cascade.unsure(odds)
-    odds[unsure] = cascade.blend(odds[unsure], trial.odds[unsure])
-    return odds.max(axis=1), None
+    first = Ridge.load(Path(files["model"])).predict_proba(features[trial.ids])
+    gate = Gate(chosen(fitted, "threshold", 0), chosen(fitted, "helper_weight", 0))
+    return blend(first, trial.odds, gate).max(axis=1), None
 
 
 def _nearest(experiment: Experiment, run: _Run) -> Doubles:

@@ -1,0 +1,90 @@
+"""Open the federation that a command's options describe."""
+
+from typing import TYPE_CHECKING, Any
+
+from typer import echo
+
+import disticl
+from disticl.cli.options import Answering, Choices, Clients, Embedding, FromStudy
+from disticl.errors import DisticlError, printable
+
+if TYPE_CHECKING:
+    from disticl.live.server.deployment import Deployment
+
+SETTLED = "is the study's to set; leave it out, or change the study and run it again"
+
+
+def from_flags(clients: Clients, embedding: Embedding, **more: Any) -> "disticl.Federation":
+    if not (clients.clients or more.get("model")):
+        raise DisticlError("give --client for each site, or --study or --model")
+    options = {**vars(clients), **vars(embedding), "clients": clients.clients or []}
+    del options["given"]
+    return disticl.Federation(**options, **more)
+
+
+def study_deployment(
+    study: FromStudy,
+    clients: Clients,
+    embedding: Embedding,
+    method: str | None = None,
+    llm: str | None = None,
+    any_llm: bool = False,
+) -> "Deployment":
+    from disticl.live.server.from_study import deployment_of
+    from disticl.live.server.saved_study import SavedCase
+
+    assert study.study
+    embedding.refuse(SETTLED)
+    case = SavedCase.open(study.study, study.case | {"llm": llm}, any_llm)
+    return deployment_of(case, clients.clients, method)
+
+
+def deployed(deployment: "Deployment", clients: Clients) -> "disticl.Federation":
+    from disticl.live.server.connections import Connections
+    from disticl.live.server.federation import deploy
+
+    return deploy(deployment, Connections(None, clients.timeout, clients.ca_file, clients.ledger))
+
+
+def for_answers(
+    study: FromStudy,
+    clients: Clients,
+    embedding: Embedding,
+    choices: Choices,
+    answering: Answering,
+    reading: dict[str, Any],
+) -> tuple["disticl.Federation", dict[str, Any]]:
+    """With the options for its `ask_many`."""
+    options = {key: getattr(choices, key) for key in ("max_distance", "min_confidence")}
+    options |= {key: getattr(choices, key) for key in choices.given & {"method", "seed"}}
+    if any(study.case.values()) or study.study:
+        answering.refuse(SETTLED)
+        deployment = study_deployment(study, clients, embedding, choices.method, choices.llm)
+        if fitted := choices.allocator or choices.model:
+            deployment = deployment.with_fitted(fitted, choices.method)
+        elif not choices.method:
+            others = ", ".join(name for name in deployment.runs if name != deployment.method)
+            choice = f"; --method chooses among its others: {others}" * bool(others)
+            echo(printable(f"Answering by the study's {deployment.method}{choice}"), err=True)
+        return deployed(deployment, clients), options
+    options["allocator"] = choices.allocator
+    options |= {key: getattr(answering, key) for key in ("k", "buffer", "budget", "spending_cap")}
+    settings = _settings(choices, answering) | reading
+    return from_flags(clients, embedding, **settings), options | {"prices": answering.prices or ()}
+
+
+def _settings(choices: Choices, own: Answering) -> dict[str, Any]:
+    served = {"endpoint": own.endpoint, "api_key_env": own.api_key_env, "chat": own.chat}
+    if any(served.values()) and not choices.llm:
+        raise DisticlError("--endpoint, --api-key-env and --chat need --llm")
+    words = [pair.rpartition("=")[::2] for pair in own.label_words or []]
+    if not all(map(all, words)):
+        raise DisticlError("--label-word takes LABEL=WORD")
+    plain = ("mix", "calibrate", "order", "scoring", "instruction", "vote_scale", "proxy", "public")
+    return {key: getattr(own, key) for key in plain} | {
+        "llm": {"name": choices.llm} | served if any(served.values()) else choices.llm,
+        "model": choices.model,
+        "template": own.template.replace(r"\n", "\n"),
+        "separator": own.separator.replace(r"\n", "\n"),
+        "label_words": dict(words),
+    }

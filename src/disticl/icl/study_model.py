@@ -1,0 +1,34 @@
+"""Say of a study's ridge model what its file in the store leaves to the study."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from disticl.icl.settings.tasks import Task
+from disticl.models.features import FeatureSpec, pin
+from disticl.models.model_file import TextModel
+from disticl.models.ridge import Ridge
+from disticl.plan.sections import Record
+
+Locate = Callable[[str, str], str]  # a model's name in the study and its revision, as a spec has it
+
+
+def study_features(case: Record, locate: Locate = pin) -> FeatureSpec:
+    """`case` is an entry of `serving.json`."""
+    options, revisions = case["options"], case["revisions"]
+    encoder, feature_model = (
+        locate(options[key], revisions[key]) if key in revisions else options[key]
+        for key in ("encoder", "feature_model")
+    )
+    prefixes = options["query_prefix"], options["passage_prefix"]
+    template = Task(**case["task"]).numbered_template
+    return FeatureSpec(
+        encoder, options["normalize"], prefixes, feature_model, template, options["precision"]
+    )
+
+
+def study_model(path: Path, case: Record, locate: Locate = pin) -> TextModel:
+    ridge = Ridge.load(path)
+    ridge = replace(ridge, facts=ridge.facts | {"seeded_noise": bool(case["task"]["epsilon"])})
+    recipe = {key: case["revisions"].get(key) for key in ("encoder", "feature_model")}
+    return TextModel(ridge, case["classes"], study_features(case, locate), recipe)

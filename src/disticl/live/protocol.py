@@ -1,0 +1,162 @@
+"""What a site and the server say to each other.
+
+No message holds an example's id. A request can only ask for a query's nearest examples, so a site
+hands out exactly those whose distances it offers, and nobody can walk through its rows.
+"""
+
+import base64
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from disticl.arrays import Doubles, Floats
+
+PROTOCOL = 1
+MOST_QUERIES = 256  # in one request
+MOST_BUDGET = 10**6
+
+Share = Literal["text", "paraphrases", "labels", "statistics"]
+Kind = Literal["examples", "distances"]
+Publication = Literal["summaries", "statistics"]
+RequestId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{8,64}$")]
+Count = Annotated[int, Field(ge=0, le=2**62)]
+Size = Annotated[float, Field(ge=0, le=1e30)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Greeting(Message):
+    """The part of `Info` that every version of the protocol keeps."""
+
+    protocol: int
+
+
+class Info(Greeting):
+    name: str = Field(max_length=255)
+    encoder: str = Field(max_length=1000)
+    revision: str = Field(
+        max_length=100, description="With a hash of the next three, if any is set."
+    )
+    normalize: bool = False
+    query_prefix: str = Field(default="", max_length=10_000)
+    passage_prefix: str = Field(default="", max_length=10_000)
+    labels: list[Annotated[str, Field(pattern=r"\S")]] = Field(max_length=100_000)
+    share: Share
+    most_queries: int = Field(ge=1, description="How many queries fit into one request.")
+
+
+class Search(Message):
+    request_id: RequestId = Field(description="A retry repeats it, and is not billed again.")
+    revision: str | None = Field(default=None, description="Of the encoder, as `/info` gave it.")
+    queries: str = Field(description="Base64 of little-endian float32 vectors, one per budget.")
+    budgets: list[Annotated[int, Field(ge=0, le=MOST_BUDGET)]] = Field(
+        min_length=1, max_length=MOST_QUERIES
+    )
+
+
+class Found(Message):
+    """One row per query, nearest first. Labels and texts come with examples only."""
+
+    distances: list[list[Size]]
+    labels: list[list[str]] | None = None
+    texts: list[list[str]] | None = None
+
+
+class Cluster(Message):
+    """The fields of `disticl.clients.summary.Group`."""
+
+    count: int = Field(ge=1, le=10**12)
+    rows: int = Field(ge=1, le=1000)
+    axes: str = Field(description="Base64 of float32 rows: the mean, then scaled directions.")
+    rest: Size
+    height: Size
+    slope: float = Field(ge=-1e9, le=1e9)
+    noise: Size
+
+
+class Published(Message):
+    """Neither a cluster nor a label with too few members to hide them is listed."""
+
+    size: int = Field(ge=0, le=10**12)
+    clusters: list[Cluster] = Field(max_length=1000)
+    label_counts: dict[str, Annotated[int, Field(ge=0, le=10**12)]]
+
+
+class Recipe(Message):
+    """What features were made with. Sums add up only if this is the same."""
+
+    encoder: str = Field(max_length=100, description="Its revision.")
+    feature_model: str | None = Field(max_length=100, description="Its revision.")
+    template: str | None = Field(max_length=100, description="A hash of the cue.")
+
+
+class Spent(Message):
+    """The total over a site's private releases, by basic composition."""
+
+    releases: Count
+    epsilon: Size
+    delta: Size
+
+
+class Sums(Message):
+    """The fields of `disticl.models.statistics.Statistics`, with a row for each label."""
+
+    recipe: Recipe
+    labels: list[Annotated[str, Field(pattern=r"\S")]] = Field(max_length=100_000)
+    counts: list[Annotated[float, Field(ge=-1e12, le=1e12)]]
+    width: int = Field(ge=1, le=4096)
+    sums: str = Field(description="Base64 of little-endian float64 rows.")
+    products: str | None = Field(description="Likewise, the upper triangle. None if private.")
+    noise: Size = Field(description="The variance of the noise.")
+    public: str | None = Field(description="If private, a hash of the public labels and texts.")
+
+
+class Bill(Message):
+    examples: Count = 0
+    distances: Count = 0
+
+
+class Audit(Message):
+    request_ids: list[RequestId] = Field(default_factory=list, max_length=1000)
+
+
+class Account(Message):
+    """What the site has billed this token in all, and for those of the requests that it knows."""
+
+    total: Bill
+    requests: dict[str, Bill]
+    privacy: Spent | None = None  # for all tokens together
+    unprotected: list[Kind | Publication] = Field(
+        default_factory=list, description="Of a private site: what had left it without a guarantee."
+    )
+    summaries: Count = 0  # how often it was sent one
+    statistics: Count = 0
+
+
+class Refusal(Message):
+    detail: str
+
+
+def encode_vectors(vectors: Floats) -> str:
+    return base64.b64encode(vectors.astype("<f4").tobytes()).decode()
+
+
+def decode_vectors(text: str, rows: int) -> Floats:
+    """Raises ValueError unless the text holds that many vectors."""
+    flat = np.frombuffer(base64.b64decode(text, validate=True), "<f4")
+    return flat.reshape(rows, -1).astype(np.float32)
+
+
+def encode_doubles(values: Doubles) -> str:
+    return base64.b64encode(values.astype("<f8").tobytes()).decode()
+
+
+def decode_doubles(text: str) -> Doubles:
+    """Raises ValueError unless the text holds numbers that sums of features can be."""
+    values = np.frombuffer(base64.b64decode(text, validate=True), "<f8")
+    if not (abs(values) < 1e18).all():
+        raise ValueError
+    return values

@@ -1,0 +1,1 @@
+"""What asks the sites, and makes answers of their replies."""

@@ -1,0 +1,1 @@
+"""`disticl api`: a federation behind HTTP."""

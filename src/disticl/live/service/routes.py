@@ -1,0 +1,96 @@
+"""The routes of `disticl api`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, HTTPException, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from disticl.errors import DisticlError, TextError, machine_errors, print_warning
+from disticl.live.http.app import guarded_app
+from disticl.live.protocol import MOST_QUERIES
+from disticl.live.server.answers import Answer
+from disticl.live.server.federation import Federation, sites_of
+from disticl.live.server.network import NoSiteError, in_background
+from disticl.live.service.batcher import Batcher, BusyError
+
+VERSION = 1
+MOST_CHARACTERS = 100_000  # in one text
+_REFUSALS = {
+    429: "Too many texts are waiting",
+    503: "No site answers, or the LLM or the ledger has failed",
+}
+# Some character that Python does not strip, spelled so that every regular expression engine agrees.
+_NOT_BLANK = "[^\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+
+
+class Answers(BaseModel):
+    answers: list[Answer] = Field(description="One for each text, in their order.")
+
+
+class SiteHealth(BaseModel):
+    reachable: bool
+    reason: str | None
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded", "down"] = Field(
+        description="All sites answer, some, or none."
+    )
+    sites: dict[str, SiteHealth]
+
+
+def create_service(
+    federation: Federation,
+    options: Mapping[str, Any],
+    tokens: Sequence[str],
+    most_bytes: int,
+    most_waiting: int,
+) -> FastAPI:
+    """`options` are those of `ask_many`. It checks them, and loads the models."""
+    sites = sites_of(federation)
+
+    def answer(texts: list[str]) -> list[Answer]:
+        with machine_errors():
+            return list(federation.ask_many(texts, **options))
+
+    try:
+        # On a thread that ends: while a second team of OpenMP's lives, the batches' team sleeps
+        # between operations, which costs a tenth of their speed.
+        in_background(lambda: answer([])).result()
+    except NoSiteError as error:
+        print_warning(f"{error}; they will be used when they come")
+    sites.lasting = True
+    app = guarded_app("disticl", VERSION, tokens, most_bytes, _REFUSALS)
+    batcher = Batcher(answer, most_waiting)
+
+    class Texts(BaseModel):
+        model_config = ConfigDict(strict=True, extra="forbid")
+
+        texts: list[Annotated[str, Field(pattern=_NOT_BLANK, max_length=MOST_CHARACTERS)]] = Field(
+            max_length=min(MOST_QUERIES, most_waiting)
+        )
+
+    @app.post("/classify", response_model=Answers)
+    async def classify(request: Texts) -> Response:
+        """An answer that lacks a site names it under `unreachable`."""
+        try:
+            answers = await batcher.ask(request.texts) if request.texts else []
+        except BusyError:
+            detail = f"at most {most_waiting} texts may wait; try again"
+            raise HTTPException(429, detail, {"Retry-After": "1"}) from None
+        except DisticlError as error:
+            raise HTTPException(422 if isinstance(error, TextError) else 503, str(error)) from None
+        return Response(Answers(answers=answers).model_dump_json(), media_type="application/json")
+
+    @app.get("/health")
+    def health() -> Health:
+        """Greets every site now."""
+        reasons = sites.health()
+        down = sum(reason is not None for reason in reasons.values())
+        each = {name: SiteHealth(reachable=not why, reason=why) for name, why in reasons.items()}
+        return Health(
+            status="ok" if not down else "down" if down == len(each) else "degraded", sites=each
+        )
+
+    return app

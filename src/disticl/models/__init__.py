@@ -1,0 +1,1 @@
+"""Classifiers that need no example in a prompt. Nothing here knows a study or a network."""
