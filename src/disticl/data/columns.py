@@ -190,6 +190,7 @@ class RawTable:
     notes: Sequence[str] = ()
     sheet: str = ""  # of a workbook
     header_row: int = 0  # in a workbook, or from a text file's first line that is not blank
+    corrected: set[str] = field(default_factory=set)  # what earlier releases read differently
 
 
 def pick(cells: Sequence[object], columns: Columns) -> list[object]:

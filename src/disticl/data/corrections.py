@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from disticl.data import limits
+from disticl.data.columns import text_roles
 from disticl.data.formats.decoding import WESTERN, guess_encoding
 from disticl.data.half_precision import saved_in_half
 from disticl.data.sources import Source
@@ -27,9 +28,11 @@ def corrections(source: Source, settings: dict[str, Any]) -> str:
         unnamed = not (settings["n_classes"] or settings["target_column"])
         return "-class-names" * (unnamed and _may_name_classes(Path(source.hub)))
     paths, columns = source.files, [settings["text_column"], settings["label_column"]]
+    reading = [*columns, *map(settings.get, ("client_column", "target_column", "encoding"))]
+    reading.append(settings.get("header", True))
     return remembered(
         paths, f"corrections {json.dumps(columns)}", partial(_of_files, paths, *columns)
-    )
+    ) + remembered(paths, f"rows {json.dumps(reading)}", partial(_of_rows, source, *reading))
 
 
 def encoder_correction(name: str, pin: Path) -> str | None:
@@ -74,6 +77,18 @@ def _of_files(paths: list[Path], text_column: Any, label_column: str | None) -> 
         if _ZERO_AFTER_COMMA.search(text) and _keeps_a_list(path, text_column, label_column):
             found += f"-{number}-lists"
     return found
+
+
+def _of_rows(source: Source, text: Any, *reading: Any) -> str:
+    """The readers themselves say what they now read differently."""
+    if len(text_roles(text)) == 1:
+        return ""
+    from disticl.data.loading import read_source  # imports numpy
+
+    with suppress(DisticlError):  # then the job will say why
+        files = read_source(source, text, *reading)
+        return "".join(f"-{kind}" for kind in sorted({k for f in files for k in f.table.corrected}))
+    return ""
 
 
 def _keeps_a_list(path: Path, text_column: Any, label_column: str | None) -> bool:

@@ -173,6 +173,7 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
     kept: dict[str, list[str]] = defaultdict(list)
     skipped: dict[str, list[int]] = defaultdict(list)
     numbers, size, text_columns = [], 0, [role for role in roles if role.startswith("text")]
+    partial = 0
     for number, cells in table.rows:
         where = f"{name}, {table.unit} {number}"
         row = {role: as_text(cell, role, where) for role, cell in zip(roles, cells, strict=True)}
@@ -180,13 +181,14 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         size += sum(map(len, texts))
         if limited and size > limits.MAX_BYTES:
             limits.check_size(Path(name), size, unpacked=True)
-        if not all(row.values()):
-            empty = next(role for role, value in row.items() if not value)
-            skipped[f"the {empty.split()[0]} is empty"].append(number)
+        needed = row | dict.fromkeys(text_columns, any(texts))  # a title may have no body
+        if empty := next((role for role, value in needed.items() if not value), None):
+            skipped[f"the {empty} is empty"].append(number)
         elif len(roles) > 1 and not table.columns.numbered and _repeats(list(row.values()), titles):
             skipped["the header is repeated"].append(number)
         else:
             numbers.append(number)
+            partial += not all(texts)
             row["text"] = join_columns(texts)
             for role, value in row.items():
                 kept[role].append(names[role].first(value, where) if role in names else value)
@@ -194,6 +196,10 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         cause, rows = next(iter(skipped.items()))
         raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
     notes, labels = list(table.notes), kept["target" if "target" in roles else "label"]
+    corrected = set()
+    if partial:
+        notes.append(f"{name}: kept {count(partial, 'row')} where only some text columns are empty")
+        corrected.add("partial")
     if "label" in roles and (lists := lists_among(dict.fromkeys(labels))):
         notes.append(
             f"{name}: some labels, such as {lists[0]!r}, seem to list several others; each counts "
@@ -201,7 +207,7 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         )
     elif "label" in roles:
         labels = _as_numbers(labels)
-    found = RawTable(table.form, table.unit, table.columns, notes=notes)
+    found = RawTable(table.form, table.unit, table.columns, notes=notes, corrected=corrected)
     clients = _as_numbers(kept["client"])
     return LabelledFile(name, found, kept["text"], labels, clients, numbers, dict(skipped))
 

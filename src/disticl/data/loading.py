@@ -143,6 +143,20 @@ def _from_files(
     return sites, read(source.test, each[-1], None) if source.test else None
 
 
+def read_source(
+    source: Source,
+    text: TextColumn,
+    label: str | None,
+    client: str | None,
+    target: str | None,
+    encoding: Any,
+    header: Any,
+) -> list[LabelledFile]:
+    """All of a task's files, read as its study reads them."""
+    sites, test = _from_files(source, text, label, client, target, dialects(encoding, header))
+    return [*sites, *filter(None, [test])]
+
+
 def read_sites(
     files: Sequence[str],
     text: TextColumn,

@@ -59,7 +59,7 @@ class Sheet:
         texts = []
         for (number, _), row in zip(numbered, rows, strict=True):
             own = [as_text(row[n], "text", f"{path}, {table.unit} {number}") for n in places]
-            texts.append(join_columns(own) if all(own) else "")
+            texts.append(join_columns(own) if any(own) else "")
         named = None if table.columns.numbered else [*header, *[""] * width][:width]
         return cls(path, named, rows, texts, table.sheet, table.header_row, workbook)
 

@@ -1,6 +1,7 @@
 """Turn a text file's bytes into text with plain line ends."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ WESTERN = "cp1252"
 # Added to chardet's confidence in it. A few accents say next to nothing, and it is by far the
 # commonest legacy encoding; a sentence in another script or language outweighs this.
 _WESTERN_PRIOR = 0.06
+_NARROW = re.compile(rb"\s*+[^\0-\x08\n\xff]{4,}+\n[^\0]")  # a first line that is not UTF-16
 _REMEDY = "name its encoding with --encoding or the task's `encoding`"
 
 
@@ -24,6 +26,8 @@ class Text(NamedTuple):
 
 def guess_encoding(content: bytes) -> str:
     """chardet's choice. What it takes for no text at all is left for UTF-8 to accept or refuse."""
+    if _NARROW.match(content):
+        content = content.replace(b"\0", b"")  # strays, for which chardet would say UTF-16
     if content.startswith(codecs.BOM_UTF8) or (content.isascii() and b"\0" not in content):
         return "utf-8"  # chardet would doubt the mark of a damaged file, and may see UTF-7 in ASCII
     guesses = chardet.detect_all(
@@ -51,13 +55,22 @@ def read_text(path: Path, encoding: str | None = None) -> Text:
         raise DisticlError(
             f"{path}, line {line}: not valid {_common_name(codec)}; save it as UTF-8, or {_REMEDY}"
         ) from None
-    if "\0" in text:
-        raise DisticlError(f"{path}: not a text file, or has NULs; if it is text, {_REMEDY}")
     guessed = not (encoding or name.startswith("UTF"))
     notes = [f"{path}: not UTF-8, so read as {name}; if that is wrong, {_REMEDY}"] * guessed
     # Files joined end to end keep their byte order marks, and old programs end with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        text = _without_nuls(path, text, notes)
     return Text(text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a"), name, notes)
+
+
+def _without_nuls(path: Path, text: str, notes: list[str]) -> str:
+    """A pasted log has a few. UTF-16 that was taken for another encoding has them on every line."""
+    if all("\0" in line for line in text.split("\n") if line):
+        raise DisticlError(f"{path}: not a text file, or has NULs; if it is text, {_REMEDY}")
+    line = text.count("\n", 0, text.index("\0")) + 1
+    notes.append(f"{path}: left out NUL characters, the first on line {line}")
+    return text.replace("\0", "")
 
 
 def split_lines(path: Path, text: str) -> list[str]:
