@@ -9,6 +9,8 @@ from tests.release import archives
 
 # The test models are tiny: more threads only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Snakemake gives `infer` every core. Its idle threads would spin on those that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # Hundreds of processes import the library, and would each compile it.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 pytest.register_assert_rewrite("tests.release.comparing", "tests.release.programs")
