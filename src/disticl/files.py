@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,8 @@ FORMATS = {
 }
 
 _SETTLED = 2e9  # ns; on a coarse clock, a second edit within this time may leave the same dates
+_OURS = "d15c"  # begins a temporary file's 32 digits; the writer's machine and process follow
+_DAY = 86_400  # s
 
 
 def home(variable: str, default: str) -> Path:
@@ -100,11 +103,34 @@ def hash_files(paths: list[Path]) -> str:
     return remembered(paths, "content", of_content)
 
 
+@cache
+def _machine() -> str:
+    """Names the place within which a process's id means something: a host, or a container on it."""
+    namespace = Path("/proc/self/ns/pid")
+    return fingerprint(os.uname().nodename, str(namespace.exists() and namespace.readlink()))[:8]
+
+
+@cache  # once for each folder, since some hold many files
+def _clear_leftovers(folder: Path) -> None:
+    """Delete what killed writers left. One on another machine is given a day to finish."""
+    for path in folder.glob(f".{_OURS}{'[0-9a-f]' * 28}.tmp"):
+        machine, process = path.name[5:13], int(path.name[13:21], 16)
+        with suppress(OSError, OverflowError):
+            if time.time() - path.stat().st_mtime > _DAY:
+                path.unlink()
+            elif machine == _machine():
+                try:
+                    os.kill(process, 0)  # sends nothing
+                except ProcessLookupError:
+                    path.unlink()
+
+
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
     """Yield a temporary path that then becomes `path`, so no reader sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    _clear_leftovers(path.parent.absolute())
+    temporary = path.with_name(f".{_OURS}{_machine()}{os.getpid():08x}{uuid.uuid4().hex[:12]}.tmp")
     try:
         temporary.touch()
         mode = temporary.stat().st_mode
