@@ -22,6 +22,7 @@ dependencies:
       - protobuf==7.37.1
       - pyarrow==27.0.0
       - pydantic==2.14.4
+      - python-calamine==0.11.0
       - PyYAML==6.0.5
       - ruamel.yaml==0.19.1
       - sacrebleu==2.6.0

@@ -92,10 +92,11 @@ def readings(
     column is named, which only those have.
     """
     from disticl.data.columns import Dialect
+    from disticl.data.formats.unpacking import file_type
     from disticl.live.server.saved_study import SavedCase
 
     reading = columns.reading
-    column, listed = reading["text_column"], file and file.suffix.lower() == ".txt"
+    column, listed = reading["text_column"], file and file_type(file) == ".txt"
     if study.study:
         columns.refuse(SETTLED, ("text_column", "encoding", "no_header") * bool(file))
         if file and not (column or listed):

@@ -22,6 +22,8 @@ USUAL = {
 _PREFERRED = ("text", "sentence", "label")  # beside another usual name, these are not in doubt
 TextColumn = str | Sequence[str] | None  # several columns are joined into one text
 HEADER_ROWS = 50  # how far down a header may stand
+_NAME = re.compile(r"(?!\d+$)[^\s,.!?]+(?: [^\s,.!?]+){0,2}")  # of a column, as against a text
+_NO_HEADER = "use --no-header or the task's `header: false`, and number the columns from 1"
 
 
 def column_key(name: object) -> str:
@@ -78,16 +80,15 @@ class Wanted:
     def is_header(self, cells: Sequence[object]) -> bool:
         return self.roles_in(cells) == len(self._keys)
 
-    def choose_header(self, rows: Sequence[Sequence[object]]) -> int:
-        """The first row that names every role, or else the likeliest, for `find` to refuse."""
-        widths = [sum(bool(str(cell or "").strip()) for cell in row) for row in rows]
-        for number, row in enumerate(rows):
-            if self.is_header(row):
-                # A lone cell such as "Review" is a title if a wider header follows at once.
-                after = next((n for n in range(number + 1, len(rows)) if widths[n]), number)
-                title = widths[number] == 1 < widths[after] and self.is_header(rows[after])
-                return after if title else number
-        return max(range(len(rows)), key=lambda n: (self.roles_in(rows[n]), min(widths[n], 2)))
+    def guesses(self, role: str) -> bool:
+        return role in self._given and not self._given[role]
+
+    def rests_on_one_word(self, cells: Sequence[object]) -> bool:
+        """Whether all that makes this row a header is one usual name, which data may hold too."""
+        keys = {column_key(cell) for cell in cells if cell is not None}
+        roles = [role for role, names in self._keys.items() if not keys.isdisjoint(names)]
+        usual = sum(key == "id" or any(key in own for own in USUAL.values()) for key in keys)
+        return len(roles) == usual == 1 and self.guesses(roles[0])
 
     def numbered(self, width: int, where: str) -> Columns:
         """For a file without a header, whose columns count from 1."""
@@ -111,24 +112,23 @@ class Wanted:
         keys = [column_key(name) for name in header]
         taken = {column_key(name) for name in self._given.values() if name}
         positions, notes = {}, []
+        offered = [name for name in header if name]
         if not self._fixed and _is_a_row(keys, below):
-            doubt = (
-                f"{where}: there seems to be no header; if so, use --no-header or the task's "
-                "`header: false`, and give the columns by their numbers, from 1"
-            )
-            if not self.is_header(cells):
-                raise DisticlError(doubt)
-            notes.append(doubt)
+            offered = [name for name in offered if _NAME.fullmatch(name)]  # shows no row's text
+            if len(offered) < sum(map(bool, header)):
+                notes.append(f"{where}: there seems to be no header; if so, {_NO_HEADER}")
         for role, given in self._given.items():
             option = _option(role)
             found = [key for key in self._keys[role] if key in keys and (given or key not in taken)]
             if not found:
                 what = repr(given) if given else f"of {role}s, such as {USUAL[role][0]!r}"
-                listed = ", ".join([name[:40] for name in header if name][:30])
+                listed = ", ".join(name[:40] for name in offered[:30])
+                if notes and not listed:
+                    raise DisticlError(f"{notes[0]}; if not, set {option}")
                 remedy = "rename" if self._fixed else f"set {option} to"
                 raise DisticlError(
                     f"{where}: no header with a column {what}; {remedy} one of: {listed}"
-                    + " (or, if these are no names, use --no-header)" * (not self._fixed)
+                    + f" (or, if these are no names, {_NO_HEADER})" * (not self._fixed)
                 )
             names = [repr(header[keys.index(key)]) for key in found]
             if len(found) > 1 and (self.dialect.strict or found[0] not in _PREFERRED):
@@ -191,6 +191,7 @@ class RawTable:
     sheet: str = ""  # of a workbook
     header_row: int = 0  # in a workbook, or from a text file's first line that is not blank
     corrected: set[str] = field(default_factory=set)  # what earlier releases read differently
+    workbook: bytes = b""  # the file, if openpyxl can write a copy of it
 
 
 def pick(cells: Sequence[object], columns: Columns) -> list[object]:

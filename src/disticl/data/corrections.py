@@ -6,19 +6,20 @@ this, so it reads a file as a table only where the bytes give it reason to.
 
 import json
 import re
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from disticl.data import limits
-from disticl.data.columns import text_roles
+from disticl.data.error_cells import ERRORS
 from disticl.data.formats.decoding import WESTERN, guess_encoding
 from disticl.data.half_precision import saved_in_half
 from disticl.data.sources import Source
-from disticl.errors import DisticlError
 from disticl.files import read_json, remembered, visible_files
 
+_TEXT = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+_RELEASED = (*_TEXT, ".xlsx", ".parquet")  # of any other type, no earlier reading is stored
+_READING = ("text_column", "label_column", "client_column", "target_column", "encoding")
 _ZERO_AFTER_COMMA = re.compile(r'(?:^|["\t;|]) *-?\d+,0+ *(?:$|["\t;|\r])', re.MULTILINE)
 
 
@@ -28,11 +29,13 @@ def corrections(source: Source, settings: dict[str, Any]) -> str:
         unnamed = not (settings["n_classes"] or settings["target_column"])
         return "-class-names" * (unnamed and _may_name_classes(Path(source.hub)))
     paths, columns = source.files, [settings["text_column"], settings["label_column"]]
-    reading = [*columns, *map(settings.get, ("client_column", "target_column", "encoding"))]
-    reading.append(settings.get("header", True))
-    return remembered(
-        paths, f"corrections {json.dumps(columns)}", partial(_of_files, paths, *columns)
-    ) + remembered(paths, f"rows {json.dumps(reading)}", partial(_of_rows, source, *reading))
+    reading = {key: settings.get(key) for key in _READING}
+    reading["header"] = settings.get("header", True)
+    facts = {
+        f"corrections {json.dumps(columns)}": partial(_of_files, paths, *columns),
+        f"readers {source.own} {json.dumps(reading)}": partial(_of_rows, source, reading),
+    }
+    return "".join(remembered(paths, purpose, fact) for purpose, fact in facts.items())
 
 
 def encoder_correction(name: str, pin: Path) -> str | None:
@@ -67,34 +70,36 @@ def _may_name_classes(folder: Path) -> bool:
 def _of_files(paths: list[Path], text_column: Any, label_column: str | None) -> str:
     found = ""
     for number, path in enumerate(paths):
-        if path.suffix.lower() in (".xlsx", ".parquet") or path.stat().st_size > limits.MAX_BYTES:
+        if path.suffix.lower() not in _TEXT or path.stat().st_size > limits.MAX_BYTES:
             continue
         content = path.read_bytes()
         codec = guess_encoding(content)
         text = content.decode(codec, "replace")
         if not codec.startswith("utf") and text != content.decode(WESTERN, "replace"):
             found += f"-{number}-{codec}"
-        if _ZERO_AFTER_COMMA.search(text) and _keeps_a_list(path, text_column, label_column):
-            found += f"-{number}-lists"
+        if _ZERO_AFTER_COMMA.search(text):
+            from disticl.data.rereading import keeps_a_list  # imports numpy
+
+            found += f"-{number}-lists" * keeps_a_list(path, text_column, label_column)
     return found
 
 
-def _of_rows(source: Source, text: Any, *reading: Any) -> str:
-    """The readers themselves say what they now read differently."""
-    if len(text_roles(text)) == 1:
+def _of_rows(source: Source, reading: dict[str, Any]) -> str:
+    if not all(path.suffix.lower() in _RELEASED for path in source.files):
         return ""
-    from disticl.data.loading import read_source  # imports numpy
+    several = not isinstance(reading["text_column"], str | None)
+    if not (several or any(map(_may_read_differently, source.files))):
+        return ""
+    from disticl.data.rereading import corrected_kinds
 
-    with suppress(DisticlError):  # then the job will say why
-        files = read_source(source, text, *reading)
-        return "".join(f"-{kind}" for kind in sorted({k for f in files for k in f.table.corrected}))
-    return ""
+    return "".join(f"-{kind}" for kind in sorted(corrected_kinds(source, reading)))
 
 
-def _keeps_a_list(path: Path, text_column: Any, label_column: str | None) -> bool:
-    from disticl.data.files import read_examples  # imports numpy
-
-    with suppress(DisticlError):  # then no earlier reading of it is stored either
-        labels = set(read_examples(path, text_column, label_column).labels)
-        return any(re.fullmatch(r"-?\d+,(?!000$)0+", label) for label in labels)
-    return False
+def _may_read_differently(path: Path) -> bool:
+    if path.suffix.lower() in (".xlsx", ".parquet"):
+        return True
+    if path.stat().st_size > limits.MAX_BYTES:
+        return False
+    content = path.read_bytes()
+    signs = [b"`", b"\0", b"\\u", b"#N\\/", *(own.encode() for own in ERRORS)]
+    return not content.isascii() or any(sign in content for sign in signs)

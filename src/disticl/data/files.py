@@ -8,12 +8,23 @@ from pathlib import Path
 
 from disticl.data import limits
 from disticl.data.columns import Dialect, RawTable, TextColumn, Wanted, column_key, text_roles
+from disticl.data.error_cells import ERRORS
 from disticl.data.formats import delimited, records
 from disticl.data.formats.decoding import read_list
-from disticl.data.labels import label_key, lists_among, spell, without_decimal_comma
-from disticl.data.sources import check_file_type
+from disticl.data.formats.unpacking import file_type
+from disticl.data.labels import (
+    differ_in_typography,
+    joined_among,
+    label_key,
+    lists_among,
+    spell,
+    without_decimal_comma,
+)
+from disticl.data.sources import WORKBOOKS, check_file_type
 from disticl.errors import DisticlError
 from disticl.settings.names import BETWEEN_COLUMNS
+
+_ERROR = "a cell holds a spreadsheet's error, such as #N/A"
 
 
 @dataclass(frozen=True)
@@ -57,11 +68,11 @@ def read_examples(
     client_column: str | None = None,
     target_column: str | None = None,
     dialect: Dialect | None = None,
+    published: bool = False,
 ) -> LabelledFile:
     """Columns that are not named are found by their usual names."""
-    return read_columns(
-        path, example_columns(text_column, label_column, client_column, target_column, dialect)
-    )
+    wanted = example_columns(text_column, label_column, client_column, target_column, dialect)
+    return read_columns(path, wanted, published)
 
 
 def example_columns(
@@ -84,7 +95,7 @@ def read_queries(
     dialect: Dialect | None = None,
 ) -> list[str]:
     """The texts of a table, which needs no labels, or the lines of a `.txt` file."""
-    if path.suffix.lower() != ".txt" or text_column:
+    if file_type(path) != ".txt" or text_column:
         file = read_columns(path, Wanted(False, dialect, **text_roles(text_column)))
         texts, notes = file.texts, file.notes
     else:
@@ -112,22 +123,22 @@ def opening(path: Path) -> Iterator[None]:
         ) from None
 
 
-def read_columns(path: Path, wanted: Wanted) -> LabelledFile:
+def read_columns(path: Path, wanted: Wanted, published: bool = False) -> LabelledFile:
     with opening(path):
-        return collect(str(path), read_raw(path, wanted))
+        return collect(str(path), read_raw(path, wanted), True, published)
 
 
 def read_raw(path: Path, wanted: Wanted) -> RawTable:
     check_file_type(path)
-    match path.suffix.lower():
+    match file_type(path):
         case ".parquet":
-            from disticl.data.formats import parquet  # slow to import, like xlsx
+            from disticl.data.formats import parquet  # slow to import, like openpyxl
 
             return parquet.read(path, wanted)
-        case ".xlsx":
-            from disticl.data.formats import xlsx
+        case kind if kind in WORKBOOKS:
+            from disticl.data.formats import workbook
 
-            return xlsx.read(path, wanted)
+            return workbook.read(path, wanted)
         case ".json" | ".jsonl" | ".ndjson":
             return records.read(path, wanted)
     return delimited.read(path, wanted)
@@ -145,28 +156,33 @@ class _Names:
 
     def __init__(self, role: str) -> None:
         self._role = role
-        self._seen: dict[str, str] = {}
+        self.seen: dict[str, str] = {}
         self._by_key: dict[str, str] = {}
 
     def first(self, name: str, where: str) -> str:
-        if name not in self._seen:
+        if name not in self.seen:
             advice = f"is that the column of {self._role}s?"
             if len(name) > limits.MAX_NAME_CHARACTERS:
                 raise DisticlError(
                     f"{where}: the {self._role} is longer than the limit of "
                     f"{limits.MAX_NAME_CHARACTERS} characters; {advice}"
                 )
-            self._seen[name] = self._by_key.setdefault(label_key(name), spell(name))
+            self.seen[name] = self._by_key.setdefault(label_key(name), spell(name))
             if len(self._by_key) > limits.MAX_NAMES:
                 raise DisticlError(
                     f"{where}: more than the limit of {limits.MAX_NAMES:,} different "
                     f"{self._role}s; {advice}"
                 )
-        return self._seen[name]
+        return self.seen[name]
 
 
-def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
-    """Check the cells, and keep the rows that have all of theirs."""
+def collect(
+    name: str, table: RawTable, limited: bool = True, published: bool = False
+) -> LabelledFile:
+    """Check the cells, and keep the rows that have all of theirs.
+
+    A `published` data set keeps its errors, such as `#NAME?`, since its results include them.
+    """
     roles, header = table.columns.positions, table.columns.header
     titles = [column_key(header[position]) for position in roles.values()]
     names = {role: _Names(role) for role in roles if role in ("label", "client")}
@@ -184,6 +200,8 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         needed = row | dict.fromkeys(text_columns, any(texts))  # a title may have no body
         if empty := next((role for role, value in needed.items() if not value), None):
             skipped[f"the {empty} is empty"].append(number)
+        elif not (published or ERRORS.isdisjoint(row.values())):
+            skipped[_ERROR].append(number)
         elif len(roles) > 1 and not table.columns.numbered and _repeats(list(row.values()), titles):
             skipped["the header is repeated"].append(number)
         else:
@@ -196,17 +214,20 @@ def collect(name: str, table: RawTable, limited: bool = True) -> LabelledFile:
         cause, rows = next(iter(skipped.items()))
         raise DisticlError(f"{name}, {table.unit} {rows[0]}: {cause}, and no row is complete")
     notes, labels = list(table.notes), kept["target" if "target" in roles else "label"]
-    corrected = set()
+    corrected = table.corrected | ({"errors"} if _ERROR in skipped else set())
+    if any(differ_in_typography(own.seen) for own in names.values()):
+        corrected.add("typography")
     if partial:
         notes.append(f"{name}: kept {count(partial, 'row')} where only some text columns are empty")
         corrected.add("partial")
-    if "label" in roles and (lists := lists_among(dict.fromkeys(labels))):
+    lists = lists_among(dict.fromkeys(labels)) if "label" in roles else []
+    if "label" in roles and not lists:
+        labels = _as_numbers(labels)
+    if "label" in roles and (lists := lists or joined_among(dict.fromkeys(labels))):
         notes.append(
             f"{name}: some labels, such as {lists[0]!r}, seem to list several others; each counts "
             "as a class of its own, so give every row one label"
         )
-    elif "label" in roles:
-        labels = _as_numbers(labels)
     found = RawTable(table.form, table.unit, table.columns, notes=notes, corrected=corrected)
     clients = _as_numbers(kept["client"])
     return LabelledFile(name, found, kept["text"], labels, clients, numbers, dict(skipped))

@@ -10,6 +10,12 @@ from disticl.arrays import Ints
 from disticl.errors import DisticlError, unknown
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u00ad"))
+_TYPOGRAPHY = (
+    dict.fromkeys(map(ord, "\u2018\u2019\u201a\u02bc\u2032"), "'")
+    | dict.fromkeys(map(ord, "\u201c\u201d\u201e\u00ab\u00bb"), '"')
+    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
+)
+_ACCENT_AS_APOSTROPHE = re.compile("(?<=\\w)[`\u00b4](?=\\w)")
 
 
 def spell(value: object) -> str:
@@ -31,10 +37,39 @@ def lists_among(labels: Collection[str]) -> list[str]:
     return [label for label, own in parts.items() if len(own) > 1 and known.issuperset(own)]
 
 
+def joined_among(labels: Collection[str]) -> list[str]:
+    """Like `lists_among`, by weaker signs, which deserve a warning and no more."""
+    known = set(map(label_key, labels))
+
+    def is_joined(key: str) -> bool:
+        loosely = re.split(r"""['"]? *[,;|#/+&] *['"]?""", key.strip("[]()'\""))
+        plainly = re.split(r" *[;|#]+ *", key)  # no label of one class is likely to hold these
+        if len(plainly) > 1 and all(plainly) and not known.isdisjoint(plainly):
+            return True
+        return len(loosely) > 1 and known.issuperset(loosely)
+
+    return [label for label in labels if is_joined(label_key(label))]
+
+
+def _folded(label: str) -> str:
+    return spell(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold()))
+
+
+def _as_typed(label: str) -> str:
+    """Undo what autocorrection makes of apostrophes, quotation marks and hyphens."""
+    if not any(map(str.isalnum, label)):  # then the mark itself is the class
+        return label
+    return _ACCENT_AS_APOSTROPHE.sub("'", label.translate(_TYPOGRAPHY))
+
+
 def label_key(label: str) -> str:
-    """Equal for labels that differ only in case, spaces, Unicode form or a trailing `.0`."""
-    folded = unicodedata.normalize("NFKC", label).casefold()
-    return spell(unicodedata.normalize("NFKC", folded))
+    """Equal for labels that differ only in case, spaces, typography, Unicode form or a `.0`."""
+    return spell(_as_typed(_folded(_as_typed(label))))
+
+
+def differ_in_typography(labels: Collection[str]) -> bool:
+    """Whether some are one class that earlier releases took for two."""
+    return len(set(map(label_key, labels))) < len(set(map(_folded, labels)))
 
 
 def row_label_key(label: str) -> str:
@@ -47,8 +82,10 @@ def class_names(labels: Iterable[str]) -> list[str]:
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(labels):
         spellings.setdefault(label_key(label), label)
-    ordered = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else 0, key))
-    return [spellings[key] for key in ordered]
+    folded = {
+        label: _folded(label) for label in spellings.values()
+    }  # as stored studies are ordered
+    return sorted(folded, key=lambda own: (len(folded[own]) * folded[own].isdecimal(), folded[own]))
 
 
 def are_positions(keys: Sequence[str], names: Collection[str], classes: int) -> bool:
@@ -67,7 +104,9 @@ def number_labels(
     classes = tuple(choices)
     numbers = {label_key(name): number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
-        raise DisticlError("two of the task's `labels` differ only in case or spaces")
+        raise DisticlError(
+            "two of the task's `labels` differ only in case or spaces, or in typography"
+        )
     numbers = {without_decimal_comma(key): number for key, number in numbers.items()} | numbers
     if are_positions(keys, numbers, len(names)):
         numbers = {str(number): number for number in range(len(names))}

@@ -5,6 +5,7 @@ from pathlib import Path
 from disticl.errors import DisticlError
 
 MAX_BYTES = 500_000_000  # on disk, and again once unpacked
+MAX_BYTES_FOR_GAPS = 500_000_000  # of memory, where a reader fills a sheet's empty cells
 MAX_ROWS = 5_000_000
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_NAMES = 1_000  # of labels, and of clients

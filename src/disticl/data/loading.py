@@ -137,7 +137,9 @@ def _from_files(
 
     def read(name: str, dialect: Dialect, client: str | None) -> LabelledFile:
         columns = columns_for([text, label, client], dialect, mixed)
-        return read_examples(Path(name), columns[0], columns[1], columns[2], target, dialect)
+        return read_examples(
+            Path(name), columns[0], columns[1], columns[2], target, dialect, not source.own
+        )
 
     sites = [read(name, own, client) for name, own in zip(names, each, strict=False)]
     return sites, read(source.test, each[-1], None) if source.test else None
@@ -145,15 +147,16 @@ def _from_files(
 
 def read_source(
     source: Source,
-    text: TextColumn,
-    label: str | None,
-    client: str | None,
-    target: str | None,
+    text_column: TextColumn,
+    label_column: str | None,
+    client_column: str | None,
+    target_column: str | None,
     encoding: Any,
     header: Any,
 ) -> list[LabelledFile]:
     """All of a task's files, read as its study reads them."""
-    sites, test = _from_files(source, text, label, client, target, dialects(encoding, header))
+    columns = text_column, label_column, client_column, target_column
+    sites, test = _from_files(source, *columns, dialects(encoding, header))
     return [*sites, *filter(None, [test])]
 
 
@@ -166,7 +169,7 @@ def read_sites(
     header: Any = True,
 ) -> list[LabelledFile]:
     """A task's client files, read as its study reads them."""
-    source = Source(client_files=[str(Path(name).expanduser()) for name in files])
+    source = Source(client_files=[str(Path(name).expanduser()) for name in files], own=True)
     return _from_files(source, text, label, client, None, dialects(encoding, header))[0]
 
 
@@ -191,7 +194,7 @@ def _from_hub(source: Source, wanted: Wanted) -> tuple[list[LabelledFile], list[
     ]
     columns = tables[0].columns
     if "label" not in columns.positions:
-        return [collect(name, table, limited=False) for table in tables], []
+        return [collect(name, table, limited=False, published=True) for table in tables], []
     column = columns.header[columns.positions["label"]]
     train, test = ({*map(str, splits[split][column])} for split in used)
     if test in ({"-1"}, {"None"}, {""}) and not test <= train:
@@ -202,7 +205,7 @@ def _from_hub(source: Source, wanted: Wanted) -> tuple[list[LabelledFile], list[
         )
     feature = splits[used[0]].features[column]
     names = getattr(getattr(feature, "feature", feature), "names", [])  # perhaps in a list
-    return [collect(name, table, limited=False) for table in tables], list(names)
+    return [collect(name, table, limited=False, published=True) for table in tables], list(names)
 
 
 def site_owners(sites: Sequence[LabelledFile], by_column: bool) -> tuple[Ints, list[str]]:

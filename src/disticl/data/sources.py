@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from disticl.data.formats.unpacking import OPENERS, file_type, is_packed
 from disticl.errors import DisticlError, unknown
 from disticl.files import hash_files, visible_files
 
 SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".json", ".xlsx")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 HUB_KEYS = ("subset", "revision", "train_split", "test_split")
 _OTHER_SUFFIXES = (".ndjson", ".txt")  # Excel saves tab-separated text as .txt
 
@@ -42,10 +44,16 @@ class Source:
 
 
 def check_file_type(path: Path) -> None:
-    if path.suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"):
-        raise DisticlError(f"{path}: cannot read {path.suffix} files; save it as .xlsx or .csv")
-    if path.suffix.lower() not in SUFFIXES + _OTHER_SUFFIXES:
-        raise DisticlError(f"{path}: {unknown('file type', path.suffix, SUFFIXES)}")
+    kind = file_type(path)
+    if kind in SUFFIXES + WORKBOOKS + _OTHER_SUFFIXES:
+        return
+    if kind == ".numbers":
+        raise DisticlError(f"{path}: cannot read {kind} files; save it as .xlsx or .csv")
+    if is_packed(path):
+        raise DisticlError(
+            f"{path}: no known file type is in it; unpack it, or name it as in data.csv.gz"
+        )
+    raise DisticlError(f"{path}: {unknown('file type', kind, SUFFIXES + WORKBOOKS[1:])}")
 
 
 def in_folder(parent: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> Source:
@@ -57,7 +65,11 @@ def in_folder(parent: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> So
         raise DisticlError(f"data_dir: folder not found: {folder}; the folders there: {present}")
 
     def named(stem: str) -> list[Path]:
-        return [path for suffix in suffixes if (path := folder / f"{stem}{suffix}").is_file()]
+        plain = [folder / f"{stem}{suffix}" for suffix in suffixes]
+        packed = [
+            Path(f"{path}{end}") for path in plain if path.suffix in SUFFIXES for end in OPENERS
+        ]
+        return [*filter(Path.is_file, plain)] or [*filter(Path.is_file, packed)]
 
     found = {}
     unsplit = named("all") and not named("train")

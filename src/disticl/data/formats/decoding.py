@@ -8,6 +8,7 @@ from typing import NamedTuple
 import chardet
 
 from disticl.data import limits
+from disticl.data.formats.unpacking import read_bytes
 from disticl.errors import DisticlError
 
 WESTERN = "cp1252"
@@ -42,9 +43,7 @@ def guess_encoding(content: bytes) -> str:
 
 
 def read_text(path: Path, encoding: str | None = None) -> Text:
-    with path.open("rb") as file:
-        content = file.read(limits.MAX_BYTES + 1)  # a pipe has no size to check beforehand
-    limits.check_size(path, len(content))
+    content = read_bytes(path)
     codec = encoding or guess_encoding(content)
     try:
         name, text = _common_name(codec), content.decode(codec)

@@ -9,9 +9,15 @@ from statistics import multimode
 from disticl.data import limits
 from disticl.data.columns import HEADER_ROWS, Columns, RawTable, Row, Wanted, pick
 from disticl.data.formats.decoding import read_text, split_lines
+from disticl.data.formats.unpacking import file_type
+from disticl.data.headers import choose_header, doubts
 from disticl.errors import DisticlError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SINGLE_QUOTES = (
+    "single quotes around a cell are read as part of it; if they only enclose it, save the file "
+    'with double quotes (")'
+)
 _NONE = "\0"  # for one column, whose texts may hold any separator; no text file has this one
 
 
@@ -24,25 +30,26 @@ def read(path: Path, wanted: Wanted) -> RawTable:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_CHARACTERS))
     if wanted.dialect.header:
         top = [_split(line, wanted) for line in lines[first : first + HEADER_ROWS]]
-        chosen = wanted.choose_header([cells for _, cells in top])
+        chosen = choose_header(wanted, [cells for _, cells in top])
         (separator, header), start = top[chosen], first + chosen + 1
         if not wanted.roles_in(header):  # only for the refusal, then
             separator = _shape(lines[start - 1 :])[0]
             header = next(iter(_sample(lines[start - 1 : start], separator)), header)
         below = _sample(lines[start:], separator)
-        columns, where = (
-            wanted.find(header, f"{path}, line {start}", below),
-            f"header on line {start}",
-        )
+        place, where = f"{path}, line {start}", f"header on line {start}"
+        if not wanted.is_header(header) and all(map(_in_single_quotes, header)):
+            raise DisticlError(f"{place}: {_SINGLE_QUOTES}")
+        columns = wanted.find(header, place, below)
+        notes += doubts(wanted, [cells for _, cells in top], chosen, place)
     else:
         (separator, width), start = _shape(lines[first:]), first
         if wanted.dialect.strict:
-            separator = "\t" if path.suffix.lower() == ".tsv" else ","
+            separator = "\t" if file_type(path) == ".tsv" else ","
             width = len(_sample(lines[first:], separator)[0])
         columns, where = wanted.numbered(width, str(path)), "no header"
     form = f"{encoding} text, {_SEPARATORS.get(separator, 'one column')}, {where}"
     body = [line + "\n" for line in lines[start:]]
-    rows = _rows(path, body, start, separator, columns, wanted.dialect.strict)
+    rows = _rows(path, body, start, separator, columns, wanted.dialect.strict, notes)
     return RawTable(form, "line", columns, rows, notes, header_row=start - first)
 
 
@@ -75,9 +82,16 @@ def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
 
 
 def _rows(
-    path: Path, body: list[str], start: int, separator: str, columns: Columns, strict: bool
+    path: Path,
+    body: list[str],
+    start: int,
+    separator: str,
+    columns: Columns,
+    strict: bool,
+    notes: list[str],
 ) -> Iterator[Row]:
-    width = len(columns.header)
+    """Adds to `notes` after the last row."""
+    width, single = len(columns.header), _single_quoted(body, separator)
     bare = not strict and separator in ("\t", _NONE) and not _is_quoted(body, separator, columns)
     if not (bare or strict):
         body = _close_up(body, separator)
@@ -98,6 +112,8 @@ def _rows(
             if strict and separator == "\t" and any("\t" in c and "\n" in c for c in cells):
                 raise csv.Error("one cell holds several rows")
             if any(map(str.strip, cells[width:])):
+                if single is not None:
+                    raise DisticlError(f"{path}, line {start + single + 1}: {_SINGLE_QUOTES}")
                 raise DisticlError(
                     f"{path}, line {number}: {len(cells)} cells under {width} columns; "
                     f"put quotation marks around texts that contain {separator!r}"
@@ -112,6 +128,20 @@ def _rows(
                 'mark within a text as "", or export the file again without an escape character'
             ) from None
         raise DisticlError(f"{path}, line {number}: unbalanced quotation marks ({error})") from None
+    if single is not None:
+        notes.append(f"{path}, line {start + single + 1}: {_SINGLE_QUOTES}")
+
+
+def _in_single_quotes(cell: str) -> bool:
+    return len(cell) > 2 and cell[0] == cell[-1] == "'"
+
+
+def _single_quoted(lines: list[str], separator: str) -> int | None:
+    """The first line with a cell in single quotes, unless one in double quotes comes before it."""
+    end, text = re.escape(separator), "".join(lines)
+    cell = rf"""(?:^|{end}) *(?:"(?:[^"]|"")*+"|('(?:[^'\\]|''|\\.|\b'\b)++')) *(?={end}|$)"""
+    found = re.search(cell, text, re.MULTILINE) if "'" in text else None
+    return text.count("\n", 0, found.start()) if found and found[1] else None
 
 
 def _parses(lines: list[str], separator: str) -> bool:

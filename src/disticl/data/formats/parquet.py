@@ -9,14 +9,16 @@ from pyarrow import parquet
 
 from disticl.data import limits
 from disticl.data.columns import RawTable, Row, Wanted
+from disticl.data.formats.unpacking import is_packed, read_bytes
 from disticl.errors import DisticlError, first_line
 
 _BATCH = 1024
 
 
 def read(path: Path, wanted: Wanted) -> RawTable:
+    source = pa.BufferReader(read_bytes(path)) if is_packed(path) else path
     try:
-        with parquet.ParquetFile(path) as file:
+        with parquet.ParquetFile(source) as file:
             schema, metadata = file.schema_arrow, file.metadata
     except (OSError, ValueError, pa.ArrowException) as error:
         raise _damaged(path, error) from None
@@ -40,12 +42,12 @@ def read(path: Path, wanted: Wanted) -> RawTable:
     # A repeated text takes no room in the file. Left as codes, it takes none in memory either.
     plain = {c.path_in_schema for c in chunks if not c.has_dictionary_page}
     plain |= {field.name for field in fields if pa.types.is_nested(field.type)}
-    return RawTable("Parquet", "row", columns, _rows(path, names, list(set(names) - plain)))
+    return RawTable("Parquet", "row", columns, _rows(path, source, names, list(set(names) - plain)))
 
 
-def _rows(path: Path, names: list[str], coded: list[str]) -> Iterator[Row]:
+def _rows(path: Path, source: Any, names: list[str], coded: list[str]) -> Iterator[Row]:
     try:
-        with parquet.ParquetFile(path, read_dictionary=coded) as file:
+        with parquet.ParquetFile(source, read_dictionary=coded) as file:
             batches = file.iter_batches(_BATCH, columns=names, use_threads=False)
             yield from enumerate((row for batch in batches for row in _cells(batch, names)), 1)
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:

@@ -10,6 +10,8 @@ from typing import Any
 from disticl.data import limits
 from disticl.data.columns import NO_COLUMNS, RawTable, Row, Wanted, column_key, pick
 from disticl.data.formats.decoding import read_text, split_lines
+from disticl.data.formats.nested import flatten
+from disticl.data.formats.unpacking import file_type
 from disticl.errors import DisticlError
 
 Record = tuple[int, Any]
@@ -23,15 +25,16 @@ def read(path: Path, wanted: Wanted) -> RawTable:
     content = text.strip()
     first, _, rest = content.partition("\n")
     by_line = first[:1] + first.rstrip()[-1:] in ("{}", "[]") and bool(rest)
-    if by_line or not content or (path.suffix.lower() != ".json" and content[0] != "["):
+    if by_line or not content or (file_type(path) != ".json" and content[0] != "["):
         lines = enumerate(split_lines(path, text), 1)
         records = [(n, _parse(path, line, n)) for n, line in lines if line.strip()]
-        table = as_table(str(path), f"{encoding} JSON Lines", "line", records, wanted)
+        form, unit = "JSON Lines", "line"
     else:
         rows = _rows_of(path, _parse(path, text, 1), wanted)
         limits.check_rows(path, len(rows))
-        table = as_table(str(path), f"{encoding} JSON", "row", list(enumerate(rows, 1)), wanted)
-    return replace(table, notes=notes)
+        records, form, unit = list(enumerate(rows, 1)), "JSON", "row"
+    records = [(n, flatten(row, wanted, f"{path}, {unit} {n}")) for n, row in records]
+    return replace(as_table(str(path), f"{encoding} {form}", unit, records, wanted), notes=notes)
 
 
 def as_table(

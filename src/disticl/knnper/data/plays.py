@@ -19,7 +19,8 @@ def from_files(paths: Sequence[Path], warn: Callable[[str], None]) -> Samples:
     """One row for each speech, with its `play`, `speaker` and `text`."""
     roles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for path in paths:
-        file = read_columns(path, Wanted(True, text="text", label="play", client="speaker"))
+        wanted = Wanted(True, text="text", label="play", client="speaker")
+        file = read_columns(path, wanted, published=True)
         for note in file.notes:
             warn(note)
         for play, speaker, text in zip(file.labels, file.clients, file.texts, strict=True):

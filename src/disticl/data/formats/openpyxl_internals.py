@@ -1,0 +1,90 @@
+"""All that we use of openpyxl beyond what it promises."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.text import Text
+from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.worksheet._reader import WorkSheetParser
+from openpyxl.worksheet._writer import WorksheetWriter
+from openpyxl.writer.excel import ExcelWriter
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
+
+
+class SharedText(str):
+    """From the workbook's table of strings, with its escapes as they are stored."""
+
+    __slots__ = ()
+
+
+class _Reader(ExcelReader):  # type: ignore[misc]
+    def read_strings(self) -> None:
+        """openpyxl drops the mark that tells a literal `_x000A_` from a line break."""
+        if (part := self.package.find(SHARED_STRINGS)) is None:
+            return
+        with self.archive.open(part.PartName[1:]) as source:
+            for _, node in iterparse(source):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    self.shared_strings.append(SharedText(Text.from_tree(node).content))
+                    node.clear()
+
+
+def open_to_read(content: bytes) -> Any:
+    reader = _Reader(io.BytesIO(content), read_only=True, data_only=True)
+    reader.read()
+    return reader.wb
+
+
+def stored_rows(sheet: Any, merged: list[str]) -> Iterator[tuple[int, list[Any]]]:
+    """Only the rows and cells that the file has. After the last, `merged` holds the ranges.
+
+    The public interface either fills every gap and hides the ranges, or loads the whole workbook.
+    """
+    book = sheet.parent
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for number, cells in parser.parse():
+            yield number, [ReadOnlyCell(sheet, **cell) for cell in cells]
+    merged += [own.ref for own in parser.merged_cells.mergeCell] if parser.merged_cells else []
+
+
+def streamed_sheet(book: Any) -> Any:
+    """A new sheet of a write-only workbook, for `to_bytes`."""
+    sheet = book.create_sheet()
+    sheet._writer = WorksheetWriter(sheet, io.BytesIO())
+    sheet._writer.write_top()
+    return sheet
+
+
+class _Writer(ExcelWriter):  # type: ignore[misc]
+    def write_worksheet(self, ws: Any) -> None:
+        ws._drawing = SpreadsheetDrawing()
+        ws._drawing.charts, ws._drawing.images = ws._charts, ws._images
+        if self.workbook.write_only:
+            ws.close()
+            writer = ws._writer
+        else:
+            writer = WorksheetWriter(ws, io.BytesIO())
+            writer.write()
+        ws._rels = writer._rels
+        self._archive.writestr(ws.path[1:], writer.read())
+        self.manifest.append(ws)
+
+
+def to_bytes(book: Any) -> bytes:
+    """`save` goes through temporary files, which a full disk breaks and a kill leaves behind."""
+    content = io.BytesIO()
+    _Writer(book, zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED)).save()
+    return content.getvalue()
