@@ -5,7 +5,8 @@
 #            └→ pooled_search ─────────→ retrieve (per method) ←────┘
 #                                          └→ infer, infer_endpoint or vote → mix
 #
-#   extract_features → train_ridge → apply_ridge → blend_ridge     for ridge and cascade
+#   extract_features, tokenise → train_ridge → apply_ridge → blend_ridge     for ridge and cascade
+#                                     └→ personalise                        for the table `sites`
 #
 # kNN-Per (pipeline: knnper):
 #

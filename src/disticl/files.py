@@ -26,7 +26,12 @@ FORMATS = {
     "allocator": 1,
     "joint": 1,
     "states": 1,
-    "ridge": 1,
+    "ridge": 2,  # may have other kinds of features, and a site's own model
+    "tokens": 1,
+    "personalised": 1,
+    "invitation": 1,
+    "member": 1,
+    "left_out": 1,
     "public": 1,
     "serving": 1,
     "projection": 1,
@@ -39,7 +44,7 @@ FORMATS = {
     "trained": 1,
     "representations": 1,
     "scores": 1,
-    "datastore": 1,
+    "datastore": 2,  # may name its classes
     "section": 1,
     "manifest": 1,
     "run": 1,

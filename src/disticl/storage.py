@@ -1,7 +1,8 @@
 """Stored files: Parquet and safetensors, written whole, each marked with its format's version."""
 
 import json
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -98,3 +99,21 @@ def format_of(path: Path) -> str | None:
 def read_notes(path: Path, kind: str) -> Notes:
     """Without reading the file's rows or arrays."""
     return _notes(path, kind, _read_header(path))
+
+
+def check_replaceable(path: Path, what: str, load: Callable[[Path], object]) -> None:
+    """Before any work is done. Only a file of the same kind is replaced."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise DisticlError(f"cannot write the {what.partition(' ')[2]} to {path}")
+    try:
+        if path.exists():
+            load(path)
+    except DisticlError:
+        raise DisticlError(f"{path} exists and is not {what}; choose another name") from None
+
+
+def check_new(path: Path) -> None:
+    if path.exists():
+        raise DisticlError(f"{path} exists, and others may rely on it; choose another --out")
+    if not os.access(path.parent, os.W_OK):
+        raise DisticlError(f"cannot write {path}; check that its folder exists and is writable")

@@ -14,6 +14,8 @@ from tests.release.archives import recorded
 from tests.release.comparing import assert_alike, dates
 from tests.release.programs import DISTICL, ask
 
+UNRELEASED = {"site_ledger", "tokens", "personalised", "invitation", "member", "left_out"}
+
 
 def open_all(*more):
     """Reads each stored table and array, and gives their formats."""
@@ -35,7 +37,7 @@ def test_every_stored_format_opens(enter, root):
     kinds = open_all(root / "tests/knnper/datastore_v1.safetensors")
     # The other tests here open these.
     kinds |= {"model", "section", "manifest", "cache", "ledger", "public", "serving", "run"}
-    assert FORMATS.keys() - kinds == {"pool", "digests", "site_ledger"}  # in no release yet
+    assert FORMATS.keys() - kinds == {"pool", "digests"} | UNRELEASED
 
 
 @pytest.mark.parametrize("study", ["icl", "knnper"])

@@ -18,6 +18,8 @@ rule load:
         target_column=setting("target_column"),
         encoding=setting("encoding", optional=True),
         header=setting("header", optional=True),
+        label_map=setting("label_map", optional=True),
+        test_sites=setting("test_sites", optional=True),
         n_classes=setting("n_classes"),
         words=setting("words"),
         test_share=setting("test_share"),

@@ -28,12 +28,36 @@ rule extract_features:
         "../scripts/extract_features.py"
 
 
+rule tokenise:
+    """Cut a data set into the encoder's tokens, for rich features and the sites' own models."""
+    input:
+        dataset=upstream(*DATASET),
+        model=upstream("download_model"),
+    output:
+        out=stored("tokenise"),
+    log:
+        log_path("tokenise"),
+    benchmark:
+        benchmark_path("tokenise")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=light_memory,
+        runtime=light_minutes,
+    params:
+        encoder=setting("encoder"),
+        prefixes=setting("prefixes", optional=True),
+    script:
+        "../scripts/tokenise.py"
+
+
 rule train_ridge:
     """Sum the clients' statistics, with or without noise, and solve for the ridge model."""
     input:
         dataset=upstream(*DATASET),
         vectors=upstream("embed"),
         states=upstream("extract_features", optional=True),
+        tokens=upstream("tokenise", optional=True),
         clients=upstream("index"),
     output:
         out=stored("train_ridge"),
@@ -47,6 +71,8 @@ rule train_ridge:
         mem_mb=ridge_memory,
         runtime=ridge_minutes,
     params:
+        kind=setting("kind", optional=True),
+        secure=setting("secure", optional=True),
         min_group=setting("min_group", optional=True),
         epsilon=setting("epsilon", optional=True),
         privacy_delta=setting("privacy_delta", optional=True),
@@ -63,6 +89,7 @@ rule apply_ridge:
         dataset=upstream(*DATASET),
         vectors=upstream("embed"),
         states=upstream("extract_features", optional=True),
+        tokens=upstream("tokenise", optional=True),
         pooled=upstream("pooled_search"),
         ridges=upstream("train_ridge"),
         clients=upstream("index", optional=True),
@@ -108,3 +135,26 @@ rule blend_ridge:
         runs=setting("runs", optional=True),
     script:
         "../scripts/blend_ridge.py"
+
+
+rule personalise:
+    """Make each site's own model as `disticl join` does, and score it beside the shared one."""
+    input:
+        dataset=upstream("load"),
+        vectors=upstream("embed"),
+        states=upstream("extract_features", optional=True),
+        tokens=upstream("tokenise"),
+        ridge=upstream("train_ridge"),
+    output:
+        out=stored("personalise"),
+    log:
+        log_path("personalise"),
+    benchmark:
+        benchmark_path("personalise")
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=ridge_memory,
+        runtime=ridge_minutes,
+    script:
+        "../scripts/personalise.py"

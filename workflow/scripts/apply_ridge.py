@@ -31,6 +31,7 @@ def main(
     ridges: Sequence[Path],
     seeds: Sequence[int],
     states: Sequence[Path] = (),
+    tokens: Path | None = None,
     clients: Sequence[Path] = (),
     k: int = 0,
     prices: Sequence[float] = (),
@@ -40,7 +41,7 @@ def main(
     tuning_runs: Sequence[str] = (),
 ) -> None:
     """`tuning` holds examples for proxy texts, and `tuning_answers` an LLM's answers to those."""
-    data, features = Dataset.load(dataset), Features(vectors, states)
+    data, features = Dataset.load(dataset), Features(vectors, states, tokens)
     yardstick, _ = read_arrays(pooled, "pooled")
     rows, top = yardstick["queries"], yardstick["top"]
     queries, gathering = read_vectors(vectors, "test")[rows], Gathering("two_phase")
@@ -52,10 +53,10 @@ def main(
         setup, choices[seed] = Ledger(**model.facts["setup"]), {"withheld": model.facts["withheld"]}
         if trials:
             proxy = data.n_train + trials.keys["query"][trials.keys["seed"] == seed]
-            gate, scale = tune_cascade(model.predict_proba(features[proxy]), trials, tried, seed)
+            gate, scale = tune_cascade(model.classify(features[proxy]), trials, tried, seed)
             setup += next(Ledger(**own["queries"]) for own in trials.bills if own["seed"] == seed)
             choices[seed] |= {"cascade": asdict(gate), "vote_scale": scale}
-        odds = model.predict_proba(features[data.n_train + rows])
+        odds = model.classify(features[data.n_train + rows])
         everyone, asked = load_clients(clients[n]) if clients else [], gate.unsure(odds)
         network = Network(everyone, Tariff.of(len(everyone), prices, spending_cap))
         context = Context(network, k, np.random.default_rng(seed))

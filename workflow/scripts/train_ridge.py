@@ -7,15 +7,18 @@ from pathlib import Path
 import numpy as np
 from _job import run
 
-from disticl.clients.local import LocalClient, load_clients
+from disticl.clients.local import load_clients
 from disticl.clients.network import Network
 from disticl.data.dataset import Dataset
 from disticl.data.splits import proxy_rows
 from disticl.errors import print_warning
+from disticl.icl.aggregation import Aggregation
 from disticl.icl.features import Features
-from disticl.models.privacy import Privacy, Whitening, private_statistics
+from disticl.models.feature_kinds import Kind
+from disticl.models.fixed_point import SharedNoise
+from disticl.models.privacy import Privacy, Whitening
 from disticl.models.ridge import fit_total
-from disticl.models.statistics import Statistics, plain_statistics
+from disticl.models.secure import fit_secure
 
 
 def main(
@@ -24,6 +27,9 @@ def main(
     vectors: Path,
     clients: Path,
     states: Sequence[Path] = (),
+    tokens: Path | None = None,
+    kind: Kind = "plain",
+    secure: bool = False,
     min_group: int = 1,
     epsilon: float | None = None,
     privacy_delta: float = 0.0,
@@ -31,30 +37,33 @@ def main(
     proxy_class: int | None = None,
     seed: int = 0,
 ) -> None:
-    """With `epsilon`, the seed draws the proxy set that whitens, and each client's noise."""
-    data, features, privacy = Dataset.load(dataset), Features(vectors, states), None
-    if epsilon:
+    """With `epsilon`, the seed draws each client's noise, and any proxy set that whitens."""
+    data, features = Dataset.load(dataset), Features(vectors, states, tokens)
+    everyone, rng = load_clients(clients), np.random.default_rng([seed, 1])
+    entered, network = np.full(data.n_train, -1), Network(everyone)
+    sums = Aggregation(everyone, network, features, kind, len(data.classes), entered)
+    if secure:
+        noise = SharedNoise(epsilon, privacy_delta, len(everyone)) if epsilon else None
+        total = sums.secure_private(noise, rng) if noise else sums.secure(min_group)
+        model = fit_secure(total, kind, sums.blocks)
+    elif epsilon:
         public = data.n_train + proxy_rows(data.test_strata, proxy_size, seed, proxy_class)
-        rng = np.random.default_rng([seed, 1])
-        privacy = Privacy(epsilon, privacy_delta, Whitening(features[public]), rng)
-    everyone, classes = load_clients(clients), len(data.classes)
-
-    def sent(client: LocalClient) -> Statistics:
-        if privacy:
-            return private_statistics(features[client.ids], client.labels, classes, privacy)
-        return plain_statistics(features[client.ids], client.labels, classes, min_group)
-
-    network = Network(everyone)
-    total = network.total(map(sent, everyone))
-    model = fit_total(total, privacy.whitening if privacy else None)
-    withheld = 0 if privacy else data.n_train - model.facts["rows"]
-    if withheld:
+        privacy = Privacy(epsilon, privacy_delta, Whitening(features[public].vectors), rng)
+        model = fit_total(total := sums.open_private(privacy), privacy.whitening)
+    else:
+        model = fit_total(total := sums.open(min_group), None, kind, sums.blocks)
+    if withheld := 0 if epsilon else int((entered < 0).sum()):
+        whose = "all clients together have" if secure else "their client has"
         print_warning(
             f"{dataset.stem.rpartition('-')[0]}: ridge lacks {withheld:,} of {data.n_train:,} "
-            f"rows, whose client has fewer than {min_group} of their class; see `min_group`"
+            f"rows, since {whose} fewer than {min_group} of their class; see `min_group`"
         )
     facts = {"setup": vars(network.ledger), "withheld": withheld}
-    replace(model, facts=model.facts | facts).save(out)
+    # What `personalise` needs in order to leave a row out. The model in serving/ is without it.
+    kept = vars(total) | {"entered": entered, "factors": model.factors}
+    more = {name: array for name, array in kept.items() if isinstance(array, np.ndarray)}
+    needed = not epsilon and (secure or kind == "rich")
+    replace(model, facts=model.facts | facts).save(out, more if needed else None)
 
 
 if __name__ == "__main__":

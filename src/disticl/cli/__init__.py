@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from disticl.cli import answers, files, server, site, studies
+from disticl.cli import answers, coordinator, files, member, rounds, server, site, studies
 from disticl.cli.options import with_groups
 from disticl.errors import DisticlError, machine_errors, printable
 
@@ -54,6 +54,11 @@ for _command in (
     studies.explain,
     files.init,
     files.inspect,
+    coordinator.invite,
+    member.join,
+    coordinator.combine,
+    rounds.rounds,
+    member.personalise,
     site.serve,
     site.disclosed,
     answers.ask,

@@ -1,5 +1,6 @@
 """Open the federation that a command's options describe."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from typer import echo
@@ -9,6 +10,7 @@ from disticl.cli.options import Answering, Choices, Clients, Embedding, FromStud
 from disticl.errors import DisticlError, printable
 
 if TYPE_CHECKING:
+    from disticl.icl.settings.tasks import Task
     from disticl.live.server.deployment import Deployment
 
 SETTLED = "is the study's to set; leave it out, or change the study and run it again"
@@ -88,3 +90,23 @@ def _settings(choices: Choices, own: Answering) -> dict[str, Any]:
         "separator": own.separator.replace(r"\n", "\n"),
         "label_words": dict(words),
     }
+
+
+def study_settings(study: FromStudy, flags: Embedding) -> tuple[Embedding, "Task"]:
+    """From the study's YAML file alone, since a site does not have its results."""
+    from disticl.icl.choosing import choose
+    from disticl.icl.settings.experiments import expand
+    from disticl.settings.reading import read_settings
+    from disticl.settings.study import Study
+    from disticl.settings.validation import validate
+
+    assert study.study
+    flags.refuse(SETTLED, but=("encoder",))  # which may pin a revision, or name this machine's copy
+    if not study.study.is_file():
+        raise DisticlError(f"study not found: {study.study}; a site takes its YAML file")
+    cases = expand(validate(Study, read_settings(study.study)))[1]
+    if not cases:
+        raise DisticlError(f"{study.study} has no data set to serve")
+    case = choose([*map(vars, cases)], study.case, first=["experiment"])[0]
+    keys = {"encoder", "normalize", "query_prefix", "passage_prefix", "feature_model"} - flags.given
+    return replace(flags, **case["options"].model_dump(include=keys)), case["task"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Option
+from typer import Argument, Context, Option
 
 from disticl.errors import DisticlError
 from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
@@ -26,6 +26,10 @@ PublicFile = Annotated[Path | None, Option(help="For ridge: the file from `disti
 RequestBytes = Annotated[int, Option(min=50_000, help="Bytes per request.")]
 K = Annotated[int, Option("--k", help="Examples behind an answer.")]
 Seed = Annotated[int, Option(help="For whatever is drawn at random.")]
+SiteFile = Annotated[Path, Argument(help="The site's labelled texts.")]
+InvitationFile = Annotated[Path, Argument(help="The file from `disticl invite`.")]
+OwnFolder = Annotated[str | None, Option(help="This machine's path or URL for the shared folder.")]
+NoWait = Annotated[bool, Option("--no-wait", help="Do the steps that are due, and stop.")]
 State = Annotated[
     Path | None, Option(help="For the ledger and embeddings; by default FILE.disticl.")
 ]

@@ -3,20 +3,24 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from typer import Argument, Option, echo
+from typer import Option, echo
 
-from disticl.cli.deployments import SETTLED
-from disticl.cli.options import Columns, Embedding, FromStudy, Listening, PublicFile, State
+from disticl.cli.deployments import study_settings
+from disticl.cli.options import (
+    Columns,
+    Embedding,
+    FromStudy,
+    Listening,
+    PublicFile,
+    SiteFile,
+    State,
+)
 from disticl.errors import DisticlError, printable
 from disticl.settings.names import MAX_EXAMPLES, MIN_GROUP, PRIVACY_DELTA
 
-if TYPE_CHECKING:
-    from disticl.icl.settings.tasks import Task
-
 _MOST = 2**62
-SiteFile = Annotated[Path, Argument(help="The site's labelled texts.")]
 
 
 def serve(
@@ -75,10 +79,10 @@ def serve(
     if epsilon is None and privacy_delta != PRIVACY_DELTA:
         raise DisticlError("--privacy-delta needs --epsilon")
     validate(Task, {"epsilon": epsilon, "privacy_delta": privacy_delta})
-    published, reading = Public.load(public), Reading(**columns.reading)
+    published, reading, rich = Public.load(public), Reading(**columns.reading), False
     if any(study.case.values()) or study.study:
-        embedding, task = _of_study(study, embedding)
-        reading = reading_in(task, file, reading)
+        embedding, task = study_settings(study, embedding)
+        reading, rich = reading_in(task, file, reading), task.features == "rich" and not epsilon
         published = published if public else Public(template=task.numbered_template)
         if task.epsilon and not epsilon:
             raise DisticlError("the study is private; a site sets its own --epsilon, so pass one")
@@ -98,7 +102,7 @@ def serve(
         listening.max_request_bytes,
     )
     site = Site(file, reading, _folder(file, state), tokens, terms, release_again)
-    features = embedding.features(published.template)
+    features = replace(embedding.features(published.template), kind="rich" if rich else "plain")
     budget = (epsilon, privacy_delta) if epsilon else None
     with (
         site.statistics(Featuriser(features), published, budget)
@@ -106,26 +110,6 @@ def serve(
         else site.examples(features.open_encoder())
     ) as (app, announcement):
         listener.serve(app, announcement)
-
-
-def _of_study(study: FromStudy, flags: Embedding) -> tuple[Embedding, "Task"]:
-    """From the study's YAML file alone, since a site does not have its results."""
-    from disticl.icl.choosing import choose
-    from disticl.icl.settings.experiments import expand
-    from disticl.settings.reading import read_settings
-    from disticl.settings.study import Study
-    from disticl.settings.validation import validate
-
-    assert study.study
-    flags.refuse(SETTLED, but=("encoder",))  # which may pin a revision, or name this machine's copy
-    if not study.study.is_file():
-        raise DisticlError(f"study not found: {study.study}; a site takes its YAML file")
-    cases = expand(validate(Study, read_settings(study.study)))[1]
-    if not cases:
-        raise DisticlError(f"{study.study} has no data set to serve")
-    case = choose([*map(vars, cases)], study.case, first=["experiment"])[0]
-    keys = {"encoder", "normalize", "query_prefix", "passage_prefix", "feature_model"} - flags.given
-    return replace(flags, **case["options"].model_dump(include=keys)), case["task"]
 
 
 def _folder(file: Path, state: Path | None) -> Path:

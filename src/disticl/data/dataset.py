@@ -23,6 +23,7 @@ class Dataset:
     clients: int = 0  # how many they name; some may own no row
     generation: bool = False  # the classes are texts to write, one for each distinct target
     client_names: tuple[str, ...] = ()  # if a column gave them
+    test_owners: Ints | None = None  # -1 where a test row's client is not known
 
     @property
     def train_labels(self) -> Ints:
@@ -57,7 +58,10 @@ class Dataset:
         notes: dict[str, Any] = {"n_train": self.n_train, "classes": self.classes}
         notes["generation"] = self.generation
         if self.owners is not None:
-            columns["client"] = np.pad(self.owners, (0, len(self.test_labels)), constant_values=-1)
+            unknown = np.full(len(self.test_labels), -1)
+            columns["client"] = np.append(
+                self.owners, unknown if self.test_owners is None else self.test_owners
+            )
             notes |= {"clients": self.clients, "client_names": self.client_names}
         write_table(path, "dataset", columns, **notes)
 
@@ -68,7 +72,14 @@ class Dataset:
         owners = columns["client"][:n_train] if "client" in columns else None
         clients, generation = notes.get("clients", 0), notes.get("generation", False)
         rest = owners, clients, generation, tuple(notes.get("client_names", ()))
-        return cls(columns["text"], columns["label"], n_train, classes, *rest)
+        return cls(
+            columns["text"],
+            columns["label"],
+            n_train,
+            classes,
+            *rest,
+            columns["client"][n_train:] if "client" in columns else None,
+        )
 
 
 def read_vectors(path: Path, split: str) -> Floats:

@@ -12,13 +12,21 @@ import numpy as np
 from disticl.arrays import Ints
 from disticl.data import limits, targets
 from disticl.data.cautions import cautions
-from disticl.data.columns import Dialect, TextColumn, Wanted, text_roles
+from disticl.data.columns import Dialect, TextColumn, Wanted, column_key, text_roles
 from disticl.data.dataset import Dataset
-from disticl.data.files import LabelledFile, collect, count, example_columns, read_examples
+from disticl.data.files import (
+    LabelledFile,
+    collect,
+    count,
+    example_columns,
+    read_columns,
+    read_examples,
+)
 from disticl.data.formats.decoding import read_list
 from disticl.data.formats.records import as_table
 from disticl.data.holdout import hold_out
 from disticl.data.hub import fetch_dataset
+from disticl.data.label_map import LabelMap, with_site_maps
 from disticl.data.labels import class_names, label_key, number_labels
 from disticl.data.sources import Source
 from disticl.data.splits import stratified_order
@@ -42,10 +50,13 @@ def load_dataset(
     warn: Callable[[str], None] = lambda _: None,
     encoding: str | list[str | None] | None = None,
     header: bool | list[bool] = True,
+    label_map: LabelMap | None = None,
+    test_sites: bool = False,
 ) -> Dataset:
     """`words` are the labels as the files may spell them, `n_classes` how many to expect.
 
-    `encoding` and `header` hold for all files, or are lists with an entry for each.
+    `encoding` and `header` hold for all files, or are lists with an entry for each. With
+    `test_sites` the test rows have owners too, if they were held out or their file names them.
     """
     columns = text_column, label_column, client_column, target_column
     named: list[str] = []
@@ -55,7 +66,7 @@ def load_dataset(
             source, example_columns(text_column, label_column, None, target_column)
         )
     else:
-        sites, test = _from_files(source, *columns, dialects(encoding, header))
+        sites, test = _from_files(source, *columns, dialects(encoding, header), label_map)
     for file in [] if source.own else [*sites, *filter(None, [test])]:
         # A published data set with gaps is damaged, and would no longer give the published results.
         for cause, numbers in file.skipped.items():
@@ -113,7 +124,29 @@ def load_dataset(
         return data
     owners, names = site_owners(sites, bool(client_column))
     written_names = tuple(names) if client_column else ()  # files may be renamed
-    return replace(data, owners=owners[train], clients=len(names), client_names=written_names)
+    data = replace(data, owners=owners[train], clients=len(names), client_names=written_names)
+    if test_sites and test:
+        dialect = list(islice(dialects(encoding, header), len(files)))[-1]
+        owners = np.append(owners, _test_owners(test, names, client_column, dialect))
+    return replace(data, test_owners=owners[held]) if test_sites else data
+
+
+def _test_owners(
+    test: LabelledFile, sites: Sequence[str], column: str | None, dialect: Dialect
+) -> Ints:
+    """-1 where the file names no site of the study. A site's file goes by its name too."""
+    wanted = Wanted(False, dialect, client=column)
+    if not (test.table.columns.numbered or wanted.is_header(test.table.columns.header)):
+        return np.full(len(test.texts), -1)
+    named = read_columns(Path(test.name), wanted) if column or dialect.header else None
+    numbers = {
+        label_key(key): n
+        for n, site in enumerate(sites)
+        for key in (Path(site).stem, Path(site).name)
+    }
+    numbers |= {label_key(site): n for n, site in enumerate(sites)}
+    by_row = dict(zip(named.numbers, named.clients, strict=True)) if named else {}
+    return np.array([numbers.get(label_key(by_row.get(row, "")), -1) for row in test.numbers])
 
 
 def dialects(encoding: Any = None, header: Any = True) -> Iterator[Dialect]:
@@ -130,6 +163,7 @@ def _from_files(
     client: str | None,
     target: str | None,
     dialects: Iterator[Dialect],
+    label_map: LabelMap | None = None,
 ) -> tuple[list[LabelledFile], LabelledFile | None]:
     names = source.client_files or [str(source.train)]
     each = list(islice(dialects, len(names) + bool(source.test)))
@@ -142,7 +176,13 @@ def _from_files(
         )
 
     sites = [read(name, own, client) for name, own in zip(names, each, strict=False)]
-    return sites, read(source.test, each[-1], None) if source.test else None
+    test = read(source.test, each[-1], None) if source.test else None
+    if not label_map:
+        return sites, test
+    if test and client and column_key(client) in map(column_key, test.table.columns.header):
+        test = read(test.name, each[-1], client)  # its rows are labelled as their sites' are
+    mapped = with_site_maps([*sites, *filter(None, [test])], label_map)
+    return mapped[: len(sites)], mapped[-1] if test else None
 
 
 def read_source(
@@ -167,10 +207,12 @@ def read_sites(
     client: str | None,
     encoding: Any = None,
     header: Any = True,
+    label_map: LabelMap | None = None,
 ) -> list[LabelledFile]:
     """A task's client files, read as its study reads them."""
     source = Source(client_files=[str(Path(name).expanduser()) for name in files], own=True)
-    return _from_files(source, text, label, client, None, dialects(encoding, header))[0]
+    sites = _from_files(source, text, label, client, None, dialects(encoding, header))[0]
+    return with_site_maps(sites, label_map or {}, strict=False)
 
 
 def columns_for(columns: Sequence[Any], dialect: Dialect, mixed: bool) -> list[Any]:

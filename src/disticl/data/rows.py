@@ -2,14 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from disticl.data.columns import Dialect, StrictDialect, TextColumn
 from disticl.data.files import LabelledFile, read_examples
-from disticl.errors import print_warning
+from disticl.data.label_map import renamed
+from disticl.errors import DisticlError, print_warning
 from disticl.files import fingerprint
 
 
@@ -31,6 +32,9 @@ class Rows:
 
     def place(self, row: int) -> str:
         return self.places[row] if self.places else f"{self.name}, text {row + 1}"
+
+    def renamed(self, mapping: Mapping[str, str]) -> "Rows":
+        return replace(self, labels=renamed(self.labels, mapping)) if mapping else self
 
     def take(self, rows: Sequence[int]) -> "Rows":
         texts, labels = [self.texts[n] for n in rows], [self.labels[n] for n in rows]
@@ -54,14 +58,18 @@ class Reading:
     label_column: str | None = None
     encoding: str | None = None
     header: bool = True
+    label_map: Mapping[str, str] = field(default_factory=dict)
 
     def file(self, path: Path, strict: bool = False) -> LabelledFile:
         dialect = (StrictDialect if strict else Dialect)(self.encoding, self.header)
-        return read_examples(path, self.text_column, self.label_column, dialect=dialect)
+        try:
+            return read_examples(path, self.text_column, self.label_column, dialect=dialect)
+        except DisticlError as error:
+            raise DisticlError(f"{'a private release guesses nothing: ' * strict}{error}") from None
 
     def rows(self, path: Path, strict: bool = False) -> Rows:
         """With `strict`, no row has a say in how another is read."""
         file = self.file(path, strict)
         for note in file.notes:
             print_warning(note)
-        return Rows(path.stem, file.texts, file.labels, file.places)
+        return Rows(path.stem, file.texts, file.labels, file.places).renamed(self.label_map)

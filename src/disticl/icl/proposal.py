@@ -15,7 +15,7 @@ from disticl.data.splits import pool_size
 from disticl.errors import DisticlError
 from disticl.files import whole
 from disticl.icl.settings.tasks import Task, locate, named_fields
-from disticl.settings.names import MIN_GROUP, NO_LLM
+from disticl.settings.names import FEWEST_SITES, MIN_GROUP, NO_LLM
 from disticl.settings.study import Study
 from disticl.settings.validation import validate
 
@@ -117,7 +117,9 @@ def _propose(out: Path, task: Task, llm: str) -> Proposal:
         * (not task.test),
         f"Wrote {out}. Next: disticl run {shlex.quote(str(out))}",
     ]
-    return Proposal(_as_yaml(name, task, data.classes, sizes, llm), summary, notes)
+    return Proposal(
+        _as_yaml(name, task, data.classes, sizes, llm, data.clients >= FEWEST_SITES), summary, notes
+    )
 
 
 def _study_name(out: Path) -> str:
@@ -151,7 +153,9 @@ def _quoted(text: str | Sequence[str]) -> str:
     return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**9).strip()
 
 
-def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: str) -> str:
+def _as_yaml(
+    name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: str, consortium: bool
+) -> str:
     given = {
         key: getattr(task, key)
         for key in ("client_column", "text_column", "label_column", "encoding")
@@ -181,7 +185,9 @@ def _as_yaml(name: str, task: Task, classes: Sequence[str], sizes: _Sizes, llm: 
         *([(f"    max_test: {sizes.max_test}", "test rows sampled")] if sizes.max_test else []),
         (f"    k: {sizes.k}", "examples behind an answer"),
         (f"    proxy_size: {sizes.proxy_size}", "test rows set aside to train `learned`"),
-        (f"    min_group: {MIN_GROUP}", "a site's sums leave out a label with fewer rows"),
+        ("    features: rich", "ridge also reads the texts' words; plain: only the embedding"),
+        *[("    aggregation: secure", "as in a consortium; open: as live sites do")] * consortium,
+        (f"    min_group: {MIN_GROUP}", "the sums leave out a label with fewer rows"),
         (f"    delta: {1 if sizes.k <= 8 else 2}", "the step between its budgets"),
         ("\n    # The prompt, which only an LLM reads.", ""),
         *[("    prompt: auto", "try this wording and three general ones")] * (llm != NO_LLM),

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from disticl.icl.settings.tasks import Task
+from disticl.models.feature_kinds import Kind
 from disticl.models.features import FeatureSpec, pin
 from disticl.models.model_file import TextModel
 from disticl.models.ridge import Ridge
@@ -21,9 +23,15 @@ def study_features(case: Record, locate: Locate = pin) -> FeatureSpec:
         for key in ("encoder", "feature_model")
     )
     prefixes = options["query_prefix"], options["passage_prefix"]
-    template = Task(**case["task"]).numbered_template
+    task = Task(**case["task"])
     return FeatureSpec(
-        encoder, options["normalize"], prefixes, feature_model, template, options["precision"]
+        encoder,
+        options["normalize"],
+        prefixes,
+        feature_model,
+        task.numbered_template,
+        options["precision"],
+        cast(Kind, task.kind),
     )
 
 

@@ -1,12 +1,12 @@
 """kNN-Per for the user's own torch model."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +14,14 @@ from disticl.arrays import Doubles, Floats, Ints
 from disticl.errors import DisticlError
 from disticl.knnper.datastore import Datastore
 from disticl.knnper.settings.names import KERNELS, Kernel
+from disticl.knnper.user_labels import (
+    as_names,
+    checked_numbers,
+    class_names,
+    numbered,
+    sorted_classes,
+    whole_numbers,
+)
 from disticl.knnper.user_model import Layers, fingerprint, represent, require
 from disticl.retrieval.vote import choose_weight, interpolate
 from disticl.storage import read_arrays, write_arrays
@@ -28,6 +36,7 @@ class KNNPer:
     exp(-distance² / (width × `scale`)). Beyond `capacity` examples, the oldest are forgotten.
 
     Inputs are a tensor, an array, a list, or a mapping of them with a row for each example.
+    `classes` names the head's outputs in order, for labels that are strings.
     """
 
     def __init__(
@@ -40,6 +49,7 @@ class KNNPer:
         scale: float = 1.0,
         capacity: int | None = None,
         kernel: Kernel = "exponential",
+        classes: Sequence[str] | None = None,
     ) -> None:
         require(callable(features) and callable(head), "features and head must be callable")
         require(isinstance(k, Integral) and k >= 1, f"k must be a whole number from 1, got {k!r}")
@@ -52,7 +62,7 @@ class KNNPer:
             f"capacity must be None or a whole number from 1, got {capacity!r}",
         )
         require(kernel in KERNELS, f"kernel must be {' or '.join(KERNELS)}, got {kernel!r}")
-        self._kernel = kernel
+        self._kernel, self._classes = kernel, None if classes is None else class_names(classes)
         self._features, self._head, self._k, self._scale = features, head, int(k), float(scale)
         self._store = Datastore(0, capacity and int(capacity))
         self._made_by: str | None = None  # the weights that the stored vectors came from
@@ -82,6 +92,11 @@ class KNNPer:
         return self._kernel
 
     @property
+    def classes(self) -> list[str] | None:
+        """The names of the columns of `predict_proba`, if labels are strings."""
+        return self._classes and list(self._classes)
+
+    @property
     def capacity(self) -> int | None:
         return self._store.capacity
 
@@ -94,9 +109,9 @@ class KNNPer:
         return len(self._store)
 
     def add(self, inputs: Any, labels: Any) -> list[int]:
-        """Memorise examples, whose labels number the head's outputs. Returns an id for each."""
+        """Memorise examples, whose labels number or name the head's outputs. Returns their ids."""
         keys, model = self._read(inputs)
-        labels = _labels(labels, model)
+        labels = self._numbers(labels, model)
         if not len(keys):
             return []
         if len(self):
@@ -107,7 +122,7 @@ class KNNPer:
 
     def forget(self, ids: Any) -> None:
         """Drop the examples with these ids from `add`. Those already gone stay gone."""
-        numbers = _whole_numbers(ids, "ids")
+        numbers = whole_numbers(ids, "ids")
         for number in numbers:
             require(0 <= number < self._store.added, f"no example was ever given the id {number}")
         self._store.forget(numbers)
@@ -115,7 +130,7 @@ class KNNPer:
     def tune(self, inputs: Any, labels: Any) -> float:
         """Set `weight` to what suits these examples, which should not be among those added."""
         queries, model = self._read(inputs)
-        labels = _labels(labels, model)
+        labels = self._numbers(labels, model)
         require(len(self) > 0, "add examples before tuning the weight of their vote")
         if len(labels):
             self.weight = choose_weight(model, self._vote(queries, model), labels)
@@ -128,16 +143,20 @@ class KNNPer:
             model = interpolate(model, self._vote(queries, model), self.weight)
         return torch.from_numpy(model)
 
-    def predict(self, inputs: Any) -> Tensor:
+    def predict(self, inputs: Any) -> Any:
+        """A tensor of class numbers, or a list of names if the classes have them."""
         probabilities = self.predict_proba(inputs)
-        return probabilities.argmax(1) if len(probabilities) else torch.empty(0, dtype=torch.int64)
+        numbers = (
+            probabilities.argmax(1) if len(probabilities) else torch.empty(0, dtype=torch.int64)
+        )
+        return [self._classes[number] for number in numbers.tolist()] if self._classes else numbers
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the vectors, labels and settings, but not the model, to a safetensors file."""
         store = self._store
         arrays: dict[str, Any] = {"keys": store.keys, "labels": store.labels, "ids": store.ids}
         settings = {"k": self._k, "weight": self.weight, "scale": self._scale}
-        own = {"capacity": store.capacity, "kernel": self._kernel}
+        own = {"capacity": store.capacity, "kernel": self._kernel, "classes": self._classes}
         notes = {"settings": settings | own, "added": store.added}
         try:
             write_arrays(_file(path), "datastore", arrays, made_by=self._made_by, **notes)
@@ -162,6 +181,14 @@ class KNNPer:
             self._require_same_features(f"{path} was made")
         return self
 
+    def _numbers(self, labels: Any, model: Doubles) -> Ints:
+        if (names := as_names(labels)) is None:
+            return checked_numbers(labels, model)
+        classes = self._classes or sorted_classes(names, model.shape[1])
+        numbers = checked_numbers(numbered(names, classes), model)
+        self._classes = classes
+        return numbers
+
     def _require_same_features(self, what: str) -> None:
         require(
             not self._made_by or fingerprint(self._features) in (None, self._made_by),
@@ -176,7 +203,11 @@ class KNNPer:
 
     def _read(self, inputs: Any) -> tuple[Floats, Doubles]:
         keys, model = represent(self._features, self._head, inputs)
-        stored = self._store.keys.shape[1]
+        stored, named = self._store.keys.shape[1], len(self._classes or ())
+        require(
+            not (named and len(keys)) or named == model.shape[1],
+            f"`classes` has {named} names, and the head has {model.shape[1]} outputs",
+        )
         require(
             not (len(self) and len(keys)) or keys.shape[1] == stored,
             f"features gave {keys.shape[1]} numbers for an input, and the examples have {stored}",
@@ -187,22 +218,3 @@ class KNNPer:
 def _file(path: str | PathLike[str]) -> Path:
     require(isinstance(path, str | PathLike) and bool(Path(path).name), f"{path!r} names no file")
     return Path(path).expanduser()
-
-
-def _whole_numbers(values: Any, name: str) -> Ints:
-    try:
-        array = np.asarray(values.cpu() if isinstance(values, Tensor) else values)
-        array = np.asarray(list(values)) if array.dtype == object else array  # a set, for instance
-    except (TypeError, ValueError):
-        array = np.empty((1, 1))
-    whole = array.ndim <= 1 and (array.dtype.kind in "iu" or not array.size)
-    require(whole, f"{name} must be whole numbers, one for each example")
-    return array.astype(np.int64).ravel()
-
-
-def _labels(values: Any, model: Doubles) -> Ints:
-    labels, (rows, classes) = _whole_numbers(values, "labels"), model.shape
-    require(len(labels) == rows, f"there are {rows} inputs and {len(labels)} labels")
-    inside = ((labels >= 0) & (labels < classes)).all()
-    require(bool(inside), f"labels must lie from 0 to {classes - 1}, as the head's classes do")
-    return labels

@@ -7,8 +7,11 @@ from typing import Self
 
 from disticl.arrays import Doubles, Texts
 from disticl.errors import DisticlError, print_warning
+from disticl.models.feature_kinds import Encoded
 from disticl.models.features import FeatureSpec, Featuriser
+from disticl.models.own_model import OwnModel
 from disticl.models.ridge import Ridge
+from disticl.storage import read_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,17 +20,20 @@ class TextModel:
     labels: Sequence[str]
     features: FeatureSpec
     recipe: Mapping[str, str | None]  # with the revisions of the models that it was fitted on
+    own: OwnModel | None = None  # then `labels` go on beyond ridge's, with the site's own
 
     def save(self, path: Path) -> None:
         about = {"labels": list(self.labels), "recipe": dict(self.recipe), **asdict(self.features)}
-        replace(self.ridge, facts=self.ridge.facts | about).save(path)
+        replace(self.ridge, facts=self.ridge.facts | about).save(
+            path, self.own.arrays() if self.own else None
+        )
 
     @classmethod
     def load(cls, path: Path) -> Self:
         if not path.is_file():
             raise DisticlError(f"model not found: {path}")
-        ridge = Ridge.load(path)
-        facts = ridge.facts
+        arrays, notes = read_arrays(path, "ridge")
+        facts = notes["facts"]
         if "recipe" not in facts:
             raise DisticlError(
                 f"{path} does not name its encoder; call `disticl run` for its study, which "
@@ -35,7 +41,17 @@ class TextModel:
             )
         spec = {key.name: facts[key.name] for key in fields(FeatureSpec) if key.name in facts}
         spec["prefixes"] = tuple(spec.get("prefixes", ("", "")))
-        return cls(ridge, facts["labels"], FeatureSpec(**spec), facts["recipe"])
+        own = OwnModel.of_arrays(arrays) if "own.memory" in arrays else None
+        ridge = Ridge.of_arrays(arrays, facts)
+        return cls(ridge, facts["labels"], FeatureSpec(**spec), facts["recipe"], own)
+
+    @property
+    def shared(self) -> Self:
+        return replace(self, labels=self.labels[: len(self.ridge.bias)], own=None)
+
+    def predict_proba(self, rows: Encoded) -> Doubles:
+        shared = self.ridge.classify(rows)
+        return self.own.predict_proba(rows, shared) if self.own else shared
 
 
 class ModelClassifier:
@@ -60,4 +76,6 @@ class ModelClassifier:
         self.labels, self._model, self.featuriser = model.labels, model, featuriser
 
     def predict_proba(self, batch: Texts) -> Doubles:
-        return self._model.ridge.predict_proba(self.featuriser(batch.tolist()))
+        return self._model.predict_proba(
+            self.featuriser.encode(batch.tolist(), tokens=bool(self._model.own))
+        )

@@ -102,3 +102,12 @@ def _mechanism(scale: float) -> Any:
     dp.enable_features("contrib")
     space = dp.vector_domain(dp.atom_domain(T=float, nan=False)), dp.l2_distance(T=float)
     return dp.m.make_gaussian(*space, scale=scale)
+
+
+def integer_noise(deviation: float, count: int) -> Ints:
+    """Exact draws from the discrete Gaussian, by OpenDP's sampler."""
+    import opendp.prelude as dp
+
+    dp.enable_features("contrib")
+    space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T=float)
+    return np.array(dp.m.make_gaussian(*space, scale=deviation)([0] * count), np.int64)

@@ -1,14 +1,18 @@
 """A linear classifier from the clients' summed statistics, calibrated by the same sums."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from disticl.arrays import Doubles, Floats
 from disticl.models.discriminant import Discriminant, positive
+from disticl.models.feature_kinds import Encoded, Kind
 from disticl.models.privacy import COUNT_SHARE, FEATURE_SHARE, Whitening
+from disticl.models.scaling import by_block, by_column
 from disticl.models.statistics import Statistics
 from disticl.storage import read_arrays, write_arrays
 
@@ -26,6 +30,17 @@ class Ridge:
     discriminant: Discriminant
     whitening: Whitening | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # what it was made from and for
+    factors: Doubles | None = None  # by which the fit scaled the features; they are not saved
+
+    @property
+    def kind(self) -> Kind:
+        """Of the features that it reads."""
+        return cast(Kind, self.facts.get("kind", "plain"))
+
+    def classify(self, rows: Encoded) -> Doubles:
+        return np.vstack(
+            [self.predict_proba(chunk.features(self.kind)) for _, chunk in rows.chunks()]
+        )
 
     def scores(self, features: Floats) -> Doubles:
         x = self.whitening(features) if self.whitening else features
@@ -34,66 +49,118 @@ class Ridge:
     def predict_proba(self, features: Floats) -> Doubles:
         return self.discriminant.probabilities(self.scores(features))
 
-    def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {"weights": self.weights, "bias": self.bias} | vars(
-            self.discriminant
+    def save(self, path: Path, more: Mapping[str, Any] | None = None) -> None:
+        arrays: dict[str, Any] = {"weights": self.weights, "bias": self.bias, **(more or {})}
+        arrays |= vars(self.discriminant) | (
+            {"public": self.whitening.public} if self.whitening else {}
         )
-        arrays |= {"public": self.whitening.public} if self.whitening else {}
         write_arrays(path, "ridge", arrays, facts=self.facts)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays, notes = read_arrays(path, "ridge")
+        return cls.of_arrays(arrays, notes["facts"])
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Any], facts: dict[str, Any]) -> Self:
         whitening = Whitening(arrays["public"]) if "public" in arrays else None
         discriminant = Discriminant(arrays["slopes"], arrays["offsets"])
-        return cls(arrays["weights"], arrays["bias"], discriminant, whitening, notes["facts"])
+        return cls(
+            arrays["weights"], arrays["bias"], discriminant, whitening, facts, arrays.get("factors")
+        )
 
 
-def fit_total(total: Statistics, whitening: Whitening | None = None) -> Ridge:
-    """`whitening` is that of private statistics."""
-    return fit_private(total, whitening) if whitening else fit_ridge(total)
+def fit_total(
+    total: Statistics,
+    whitening: Whitening | None = None,
+    kind: Kind = "plain",
+    blocks: Sequence[int] = (),
+) -> Ridge:
+    """Of sums that each site sent openly. `whitening` is that of private ones."""
+    if whitening:
+        return fit_private(total, whitening)
+    ridge = fit_ridge(total, blocks)
+    return replace(ridge, facts=ridge.facts | {"kind": kind})
 
 
-def fit_ridge(total: Statistics) -> Ridge:
-    """Exactly the pooled rows' ridge regression on standardised features.
+@dataclass(frozen=True)
+class _Solved:
+    """Ridge regression along the principal axes of the scaled features, at its best penalty."""
 
-    The penalty is chosen by generalised cross-validation. Without any row, all classes are equal.
-    """
+    axes: Doubles
+    eigenvalues: Doubles  # a column
+    cross: Doubles  # the labels' covariance with the features, along each axis
+    penalty: float
+    leverage: float  # the mean over the rows
+    error: float  # by generalised cross-validation
+
+
+def _solve(
+    covariance: Doubles, cross: Doubles, factors: Doubles, spread: float, rows: float
+) -> _Solved:
+    """`spread` is the labels' total variance. Features whose factor is 0 take no part."""
+    used = np.flatnonzero(factors)
+    values, used_axes = np.linalg.eigh(
+        covariance[np.ix_(used, used)] * np.outer(factors[used], factors[used])
+    )
+    eigenvalues, axes = values.clip(0)[:, None], np.zeros((len(factors), len(used)))
+    axes[used] = used_axes * factors[used, None]
+    along = axes.T @ cross
+    shrunk = eigenvalues + _PENALTIES
+    leverages = (1 + (eigenvalues / shrunk).sum(0)) / rows
+    explained = ((along**2).sum(1, keepdims=True) * (shrunk + _PENALTIES) / shrunk**2).sum(0)
+    errors = (spread - explained) / np.maximum(1 - leverages, 1e-9) ** 2
+    best = len(errors) - 1 - int(errors[::-1].argmin())  # of equals, the most cautious
+    return _Solved(axes, eigenvalues, along, _PENALTIES[best], leverages[best], errors[best])
+
+
+def moments(total: Statistics) -> tuple[Doubles, Doubles]:
+    """The features' mean and covariance."""
     assert total.products is not None
+    rows = total.counts.sum()
+    mean = total.sums.sum(0) / rows
+    return mean, total.products / rows - np.outer(mean, mean)
+
+
+def fit_ridge(total: Statistics, blocks: Sequence[int] = (), resolution: float = 0) -> Ridge:
+    """The ridge regression of the rows in the total, on standardised features.
+
+    Several `blocks` are scaled as wholes instead. A feature whose variance is below the sums'
+    `resolution` is dropped. Without any row, all classes are equal.
+    """
     rows, zeros = total.counts.sum(), np.zeros_like(total.counts)
     if not rows:
         equal = Discriminant(np.diag(zeros), zeros)
         return Ridge(np.zeros(total.sums.T.shape), zeros, equal, facts={"rows": 0})
-    shares, mean = total.counts / rows, total.sums.sum(0) / rows
-    covariance = total.products / rows - np.outer(mean, mean)
-    variance = np.diag(covariance)
-    spread = np.sqrt(np.where(variance > 1e-12 * mean**2 + 1e-30, variance, np.inf))
-    eigenvalues, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
-    eigenvalues = eigenvalues.clip(0)[:, None]
-    # The labels' covariance with the standardised features, along each principal axis.
-    cross = axes.T @ ((total.sums / rows - np.outer(shares, mean)) / spread).T
-    labels = np.diag(shares) - np.outer(shares, shares)
+    shares, (mean, covariance) = total.counts / rows, moments(total)
+    labels, variance = np.diag(shares) - np.outer(shares, shares), np.diag(covariance)
+    with_labels = (total.sums / rows - np.outer(shares, mean)).T
 
-    shrunk = eigenvalues + _PENALTIES
-    leverages = (1 + (eigenvalues / shrunk).sum(0)) / rows
-    explained = ((cross**2).sum(1, keepdims=True) * (shrunk + _PENALTIES) / shrunk**2).sum(0)
-    errors = (np.trace(labels) - explained) / np.maximum(1 - leverages, 1e-9) ** 2
-    best = len(errors) - 1 - int(errors[::-1].argmin())  # of equals, the most cautious
-    solution = cross / shrunk[:, [best]]
-    weights = axes @ solution / spread[:, None]
+    @lru_cache(3)
+    def solved(factors: bytes) -> _Solved:
+        return _solve(covariance, with_labels, np.frombuffer(factors), np.trace(labels), rows)
+
+    if len(blocks) > 1:
+        factors = by_block(variance, blocks, resolution, lambda f: solved(f.tobytes()).error)
+    else:
+        factors = by_column(variance, mean, resolution)
+    best = solved(factors.tobytes())
+    cross, eigenvalues = best.cross, best.eigenvalues
+    solution = cross / (eigenvalues + best.penalty)
+    weights = best.axes @ solution
 
     # Had a row been left out, its score would be about (score - leverage × label) / (1 - leverage),
     # both less their means.
-    leverage = min(leverages[best] - 1 / rows, 1 - 1e-6)
+    leverage = min(best.leverage - 1 / rows, 1 - 1e-6)
     with_label, with_itself = cross.T @ solution, solution.T @ (eigenvalues * solution)
     held_with_label = positive(with_label - leverage * labels) / (1 - leverage)
     held = (with_itself - 2 * leverage * with_label + leverage**2 * labels) / (1 - leverage) ** 2
     centres = held_with_label / np.where(shares > 0, shares, np.inf)[:, None]
     floor = 0.1 * np.trace(positive(held)) / np.count_nonzero(shares) * np.eye(len(shares))
     within = positive(held - centres.T @ held_with_label) + floor
-    facts = {"rows": int(rows), "penalty": float(rows * _PENALTIES[best])}
+    facts = {"rows": int(rows), "penalty": float(rows * best.penalty)}
     discriminant = Discriminant.fit(shares, shares + centres, within)
-    return Ridge(weights, shares - mean @ weights, discriminant, None, facts)
+    return Ridge(weights, shares - mean @ weights, discriminant, None, facts, factors)
 
 
 def fit_private(total: Statistics, whitening: Whitening) -> Ridge:

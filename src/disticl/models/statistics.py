@@ -33,21 +33,30 @@ class Statistics:
         return 8 * (self.counts.size + self.sums.size + half)
 
 
-def could_be_of_rows(plain: Statistics) -> bool:
-    """Whether the counts are whole, and Σxxᵀ leaves a covariance about the classes' means."""
+def could_be_of_rows(plain: Statistics, error: float = 0) -> bool:
+    """Whether the counts are whole, and Σxxᵀ leaves a covariance about the classes' means.
+
+    `error` is how far each sum may be from the true one.
+    """
     assert plain.products is not None
     counts, squares, present = plain.counts, np.diag(plain.products), plain.counts > 0
-    if (counts < 0).any() or (counts % 1).any() or (squares < 0).any():
+    if (counts < 0).any() or (counts % 1).any() or (squares < -error).any():
         return False
     if plain.sums[~present].any() or (plain.products.any() and not present.any()):
         return False
-    sums, scale = plain.sums[present], np.sqrt(squares) + 1e-100
+    sums, scale = plain.sums[present], np.sqrt(squares + error * len(squares) / _ROUNDING) + 1e-100
     scatter = (plain.products - sums.T @ (sums / counts[present, None])) / np.outer(scale, scale)
     try:
         np.linalg.cholesky(scatter + _ROUNDING * np.eye(len(scale)))
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def symmetric(upper_triangle: Doubles, width: int) -> Doubles:
+    matrix, upper = np.zeros((width, width)), np.triu_indices(width)
+    matrix[upper] = matrix.T[upper] = upper_triangle.reshape(len(upper[0]))
+    return matrix
 
 
 def class_sums(features: Floats | Doubles, labels: Ints, classes: int) -> Doubles:

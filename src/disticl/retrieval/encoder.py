@@ -50,7 +50,7 @@ class Encoder:
         commit = revision and re.sub(f"^{_WIDENED}(?=[0-9a-f]{{40}}$)", "", revision)
         self._files = fetch_model(name, commit, offline)
         self.revision = _WIDENED * saved_in_half(self._files.folder) + self._files.revision
-        self.normalize = normalize
+        self.folder, self.normalize = self._files.folder, normalize
         self.query_prefix, self.passage_prefix = resolve_prefixes(
             name, self._files.folder, prefixes
         )

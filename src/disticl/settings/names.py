@@ -15,6 +15,7 @@ SERVING_INDEX = "serving.json"  # in results/<study>/serving/
 MIN_GROUP = 20  # examples; a client publishes nothing about fewer
 MAX_EXAMPLES = 32  # a query, that a site sends unless its operator allows more
 PRIVACY_DELTA = 1e-5
+FEWEST_SITES = 3  # of a consortium
 FEWEST_PUBLIC = 20  # texts by which private statistics are whitened
 PAPER_METHODS = (
     "zero_shot",

@@ -47,6 +47,8 @@ STAGES = {
         Stage("infer_endpoint", ".parquet"),
         Stage("mix", ".parquet"),
         Stage("extract_features", ".safetensors"),
+        Stage("tokenise", ".safetensors"),
+        Stage("personalise", ".parquet"),
         Stage("train_ridge", ".safetensors"),
         Stage("apply_ridge", ".parquet"),
         Stage("blend_ridge", ".parquet"),
@@ -76,7 +78,7 @@ class DataJobs:
     def _of_task(self, *keys: str) -> dict[str, Any]:
         return {key: getattr(self._task, key) for key in keys}
 
-    def _load(self, name: str, task: Task, max_test: int | None = None) -> Job:
+    def _load(self, name: str, task: Task, max_test: int | None = None, **more: Any) -> Job:
         source, fingerprint = self._find(name, task)
         settings = task.model_dump(include=_LOADING | {"test_share"}) | {
             "n_classes": len(task.labels) or None,
@@ -86,7 +88,7 @@ class DataJobs:
             "max_test": max_test or task.max_test,
             "max_words": self._options.max_words,
         }
-        settings |= task.dialects
+        settings |= task.dialects | more
         if not task.own_files:
             settings["label_column"] = task.label_column or "label"
         # The same files may be one `train` file or one client's.
@@ -155,6 +157,14 @@ class DataJobs:
             self._job("extract_features", Path(name).name, inputs, own, paths=self._cache)
             for own in parts
         ]
+
+    @cached_property
+    def tokens(self) -> Job:
+        embed = self.embed_as_queries
+        settings = {
+            key: embed.settings[key] for key in ("encoder", "prefixes") if key in embed.settings
+        }
+        return self._job("tokenise", Path(self._options.encoder).name, embed.inputs, settings)
 
     @property
     def _embedded(self) -> dict[str, Any]:

@@ -94,14 +94,24 @@ class MethodJobs(DataJobs):
         return self._job("retrieve_for_sites", "sites", inputs, settings)
 
     def ridge(self, seed: int) -> Job:
-        task = self._task
-        inputs = self._featured | {"clients": self.index(seed)}
+        task, inputs = self._task, self._featured | {"clients": self.index(seed)}
+        # A default is left out, so that a study keeps the names that it has stored.
+        settings: dict[str, Any] = {"kind": task.kind} if task.kind != "plain" else {}
+        settings |= {"secure": True} if task.aggregation == "secure" else {}
         if not task.epsilon:
-            return self._job("train_ridge", "", inputs, self._of_task("min_group"))
-        settings = self._of_task("epsilon", "privacy_delta", "proxy_size", "proxy_class")
+            return self._job("train_ridge", "", inputs, settings | self._of_task("min_group"))
+        public = () if task.aggregation == "secure" else ("proxy_size", "proxy_class")
+        settings |= self._of_task("epsilon", "privacy_delta", *public)
         return self._job("train_ridge", f"seed{seed}", inputs, settings | {"seed": seed})
+
+    @cached_property
+    def personalise(self) -> Job:
+        named = self._load(self.case.dataset, self._task, test_sites=True)
+        inputs = self._featured | {"tokens": self.tokens, "ridge": self.ridge(0), "dataset": named}
+        return self._job("personalise", "", inputs, {})
 
     @property
     def _featured(self) -> dict[str, Any]:
-        states = {"states": self.features} if self.features else {}
-        return {"dataset": self.dataset, "vectors": self.embed_as_queries, **states}
+        inputs: dict[str, Any] = {"dataset": self.dataset, "vectors": self.embed_as_queries}
+        inputs |= {"states": self.features} if self.features else {}
+        return inputs | ({"tokens": self.tokens} if self._task.kind == "rich" else {})

@@ -45,6 +45,14 @@ def side_jobs(
     if "sites" in views and suits("sites", case):
         readers = llms or [vote]
         record["sites"] = {own.label: answered(graph.retrieve_for_sites, own) for own in readers}
+        task, with_ridge = case.task, {"ridge", "cascade"} & {*case.options.methods}
+        if (
+            with_ridge
+            and (task.features, task.aggregation) != ("plain", "open")
+            and not task.proxy_from
+        ):
+            jobs.append(graph.personalise)
+            record["own"] = graph.personalise.path
     if "coverage" in views and suits("coverage", case) and not case.task.epsilon:
         readers = [vote, *llms]
         record["trials"] = {o.label: answered(graph.retrieve_for_proxy(o), o) for o in readers}
@@ -52,5 +60,6 @@ def side_jobs(
             ridge = graph.ridge(graph.run_seed("ridge", case.options.seeds[0]))
             jobs += [ridge, graph.embed_as_queries, *graph.features]
             files = {"model": ridge.path, "vectors": graph.embed_as_queries.path}
+            files |= {"tokens": graph.tokens.path} if "tokens" in ridge.inputs else {}
             record["ridge"] = files | {"states": [job.path for job in graph.features]}
     return record, jobs

@@ -42,10 +42,20 @@ def _ridge_notes(experiment: Experiment, metrics: pd.DataFrame) -> list[str]:
         rows = metrics.dropna(subset="withheld").astype({"withheld": int})
         counts = per_dataset(rows, experiment.titles, "withheld")
         notes.append(f"Rows that `min_group` kept out of its sums: {counts}.")
-    if deltas := [f"{c['task']['privacy_delta']:g}" for c in cases if c["task"]["epsilon"]]:
+    tasks = [case["task"] for case in cases]
+    if any(task["features"] == "rich" for task in tasks):
+        notes.append("`rich` adds random features and the texts' tokens, except with ε.")
+    if any(task["aggregation"] == "secure" for task in tasks):
+        notes.append("With secure aggregation, `min_group` and the noise apply once, to the total.")
+    if deltas := [f"{task['privacy_delta']:g}" for task in tasks if task["epsilon"]]:
         notes.append(
-            f"With ε, δ is {listed(deltas)}. Each client adds the whole noise, which here is "
-            "seeded and so protects nothing; a site draws it from OpenDP at the same scale."
+            f"With ε, δ is {listed(deltas)}. The noise here is seeded and so protects nothing; a "
+            "site draws it from OpenDP at the same scale."
+        )
+    if any(task["epsilon"] and task["aggregation"] == "open" for task in tasks):
+        notes.append(
+            "With open aggregation each client adds the whole noise, and the proxy set serves as "
+            "public texts of the sites' own kind."
         )
     return notes
 

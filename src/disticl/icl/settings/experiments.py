@@ -135,7 +135,7 @@ def _check_privacy(dataset: str, task: Task, options: Options) -> None:
                 f"{dataset}: `epsilon` protects only what ridge sends, and {method} fetches "
                 "examples; put it into a setting or an experiment without `epsilon`"
             )
-    if task.proxy_size < FEWEST_PUBLIC:
+    if task.aggregation == "open" and task.proxy_size < FEWEST_PUBLIC:
         raise DisticlError(
             f"{dataset}: `epsilon` needs a `proxy_size` of {FEWEST_PUBLIC} to whiten by"
         )

@@ -74,6 +74,7 @@ class Task(Prompt):
     label_column: str | None = None
     client_column: str | None = None
     file_labels: tuple[str, ...] = ()
+    label_map: dict[str, dict[str, str]] = Field(default_factory=dict)  # by site: old → new
     encoding: str | dict[str, str] | None = None
     header: bool | dict[str, bool] = True
 
@@ -93,6 +94,8 @@ class Task(Prompt):
     budget: Annotated[int | str, BeforeValidator(_budget)] = "k"
     prices: tuple[Money, ...] = ()
     spending_cap: Money | None = None
+    features: Literal["plain", "rich"] = "plain"
+    aggregation: Literal["open", "secure"] = "open"
     min_group: Positive = MIN_GROUP
     epsilon: Epsilon | None = None
     privacy_delta: PrivacyDelta = PRIVACY_DELTA
@@ -129,20 +132,27 @@ class Task(Prompt):
 
     @property
     def dialects(self) -> dict[str, Any]:
-        """`encoding` and `header`, where they are set. A mapping becomes a list by file."""
+        """`encoding`, `header` and `label_map`, where set. The first two may be lists by file."""
         files = [*(self.client_files or [self.train]), *filter(None, [self.test])]
         usual = {"encoding": None, "header": True}
         return {
             key: [given.get(name, default) for name in files] if isinstance(given, dict) else given
             for key, default in usual.items()
             if (given := getattr(self, key)) != default
-        }
+        } | ({"label_map": self.label_map} if self.label_map else {})
 
     @property
     def total_budget(self) -> int:
         """The examples to ask for in all, per query."""
         multiple, k, _ = str(self.budget).partition("k")
         return max(1, round(float(multiple or 1) * self.k)) if k else int(multiple)
+
+    @property
+    def kind(self) -> str:
+        """Of ridge's features. Private sums are of the embedding alone."""
+        if not self.epsilon:
+            return self.features
+        return "unit" if self.aggregation == "secure" else "plain"
 
     @property
     def own_files(self) -> bool:
@@ -174,7 +184,7 @@ class Task(Prompt):
             raise ValueError("give `train` or `client_files`, not both")
         if self.merge and (self.own_files or len(set(self.merge)) < max(2, len(self.merge))):
             raise ValueError("`merge` names two or more different data sets, and replaces files")
-        for key in ("test", "client_column", "file_labels"):
+        for key in ("test", "client_column", "file_labels", "label_map"):
             if getattr(self, key) and not self.own_files:
                 what = "`labels` as a mapping" if key == "file_labels" else f"`{key}`"
                 raise ValueError(f"{what} needs `train` or `client_files`")

@@ -1,7 +1,6 @@
 """Train an allocator against live sites, and check later that it is used with the same ones."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +10,7 @@ from disticl.icl.methods.fitting import collect_budgets, fit_joint, load_allocat
 from disticl.icl.methods.joint_allocator import JointAllocator
 from disticl.icl.settings.tasks import Task
 from disticl.live.server.sites import Sites
-
-
-def check_target(path: Path, what: str, load: Callable[[Path], object]) -> None:
-    """Before any site is asked. Only a file of the same kind is replaced."""
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise DisticlError(f"cannot write the {what.partition(' ')[2]} to {path}")
-    try:
-        if path.exists():
-            load(path)
-    except DisticlError:
-        raise DisticlError(f"{path} exists and is not {what}; choose another name") from None
+from disticl.storage import check_replaceable
 
 
 def fit_allocator(
@@ -35,7 +24,7 @@ def fit_allocator(
     """Returns the number of distances that the sites sent."""
     if len(texts) < 5:
         raise DisticlError(f"an allocator needs at least 5 texts to learn from, got {len(texts)}")
-    check_target(path, "an allocator", load_allocator)
+    check_replaceable(path, "an allocator", load_allocator)
     network, vectors = sites.connect(), sites.encoder.embed(texts)
     allocator: Allocator | JointAllocator
     if method == "joint":

@@ -8,7 +8,7 @@ from disticl.data.columns import TextColumn
 from disticl.data.rows import Reading
 from disticl.errors import DisticlError, TextError, unknown
 from disticl.icl.settings.names import METHODS, method_info
-from disticl.live.server.allocators import check_target, fit_allocator
+from disticl.live.server.allocators import fit_allocator
 from disticl.live.server.answers import Answer, Thresholds
 from disticl.live.server.connections import Connections, File
 from disticl.live.server.defaults import default, given
@@ -24,6 +24,7 @@ from disticl.models.public import Public
 from disticl.models.ridge import Ridge
 from disticl.settings.names import DEFAULT_ENCODER, Order, Scoring
 from disticl.settings.validation import validate
+from disticl.storage import check_replaceable
 
 
 class Federation:
@@ -173,7 +174,7 @@ class Federation:
         if method not in trained:
             raise DisticlError(unknown("method to train for", method, trained))
         if method == "ridge":
-            check_target(Path(path), "a ridge model", Ridge.load)
+            check_replaceable(Path(path), "a ridge model", Ridge.load)
             published = Public.load(Path(public)) if public else deployment.public
             self._engine.fit_model(published).save(Path(path))
             return 0

@@ -39,7 +39,12 @@ def deployment_of(
     usual = next((name for name in _PREFERRED if name in case.runs), [*case.runs][-1])
     deployment = Deployment(
         {name: None if is_url(name) else read(Path(name)) for name in names} or case.own_sites(),
-        replace(study_features(facts, case.pinned), precision="fp32"),  # as sites compute them
+        # As live sites compute them.
+        replace(
+            study_features(facts, case.pinned),
+            precision="fp32",
+            kind="plain" if task.epsilon else task.features,
+        ),
         Public(template=task.numbered_template),
         {name: _run(case, name, shared) for name in case.runs},
         method_name(method or usual),

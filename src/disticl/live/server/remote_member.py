@@ -14,12 +14,16 @@ from disticl.live.server.classes import Classes
 from disticl.live.server.http_client import RemoteSite, SiteError
 from disticl.models.features import Featuriser
 from disticl.models.privacy import could_be_private
-from disticl.models.statistics import Statistics, could_be_of_rows
+from disticl.models.statistics import Statistics, could_be_of_rows, symmetric
 from disticl.retrieval.encoder import Encoder
 
 IDS_PER_MEMBER = 1 << 32
 _GREET_AGAIN = 3.0  # seconds
-_RECIPE_FLAGS = {"encoder": "--encoder", "feature_model": "--feature-model", "template": "--public"}
+_RECIPE_FLAGS = {
+    "encoder": "--encoder and --study",
+    "feature_model": "--feature-model",
+    "template": "--public",
+}
 
 
 class RemoteMember:
@@ -86,7 +90,7 @@ class RemoteMember:
         if sent.public not in (None, public):
             raise SiteError("it is private; give this server the same --public file as that site")
         try:
-            sums = _unpack(sent, [*map(self._number, sent.labels)], classes, ours.width)
+            sums = _unpack(sent, [*map(self._number, sent.labels)], classes, sum(ours.blocks))
         except (ValueError, IndexError):
             raise SiteError("its statistics are malformed") from None
         if not (could_be_private if sums.products is None else could_be_of_rows)(sums):
@@ -152,6 +156,4 @@ def _unpack(sent: Sums, numbers: Sequence[int], classes: int, width: int) -> Sta
     np.add.at(sums, list(numbers), decode_doubles(sent.sums).reshape(len(numbers), width))
     if sent.products is None:
         return Statistics(counts, sums, None, sent.noise)
-    products, upper = np.zeros((width, width)), np.triu_indices(width)
-    products[upper] = products.T[upper] = decode_doubles(sent.products).reshape(len(upper[0]))
-    return Statistics(counts, sums, products)
+    return Statistics(counts, sums, symmetric(decode_doubles(sent.products), width))

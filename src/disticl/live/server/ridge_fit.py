@@ -43,7 +43,8 @@ def fit_model(sites: Sites, featuriser: Featuriser, public: Public) -> TextModel
     total = network.total(received())
     if total.products is not None:
         _report_left_out(sites, labels, total)
-    ridge = fit_total(total, Whitening(featuriser(public.texts)) if True in private else None)
+    whitening = Whitening(featuriser(public.texts)) if True in private else None
+    ridge = fit_total(total, whitening, featuriser.pinned.kind, featuriser.blocks)
     ridge = replace(ridge, facts=ridge.facts | {"bytes": network.ledger.bytes})
     return TextModel(ridge, labels, featuriser.pinned, featuriser.recipe)
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fastapi import FastAPI
 
 from disticl.data.rows import Reading, Rows
-from disticl.errors import DisticlError, print_warning
+from disticl.errors import print_warning
 from disticl.live.protocol import MOST_QUERIES, Info, Sums
 from disticl.live.site.examples import ExampleSite
 from disticl.live.site.file_watcher import FileWatcher
@@ -71,7 +72,13 @@ class Site:
         watcher, rows = FileWatcher(self.file, self.reading), self.reading.rows(self.file)
         with open_state(self.folder, self.terms, private=bool(budget)) as state:
             sums = (
-                PrivateSums(state, featuriser, public, budget, self._strict_rows)
+                PrivateSums(
+                    state,
+                    featuriser,
+                    public,
+                    budget,
+                    partial(self.reading.rows, self.file, strict=True),
+                )
                 if budget
                 else PlainSums(state, featuriser)
             )
@@ -103,10 +110,3 @@ class Site:
             )
             with watcher.running(take_up, lambda: None):
                 yield app, f"Serving {len(rows.texts)} examples (statistics{privacy})"
-
-    def _strict_rows(self) -> Rows:
-        try:
-            file = self.reading.file(self.file, strict=True)
-        except DisticlError as error:
-            raise DisticlError(f"a private release guesses nothing: {error}") from None
-        return Rows(self.file.stem, file.texts, file.labels)

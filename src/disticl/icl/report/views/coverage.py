@@ -114,8 +114,12 @@ def _on_proxy(
     if not info.statistics:
         return trial.odds.max(axis=1), nearest
     files: Mapping[str, Any] = case["ridge"]
-    features = Features(Path(files["vectors"]), [*map(Path, files["states"])])
-    first = Ridge.load(Path(files["model"])).predict_proba(features[trial.ids])
+    features = Features(
+        Path(files["vectors"]),
+        [*map(Path, files["states"])],
+        files.get("tokens") and Path(files["tokens"]),
+    )
+    first = Ridge.load(Path(files["model"])).classify(features[trial.ids])
     gate = Gate(chosen(fitted, "threshold", 0), chosen(fitted, "helper_weight", 0))
     return blend(first, trial.odds, gate).max(axis=1), None
 

@@ -36,6 +36,14 @@ def table(experiment: Experiment) -> Table:
     if any(case["llms"] and set(case["llms"]) - set(case["sites"]) for case in cases):
         notes.append("For an LLM's figures, which cost prompts, list `sites` under `show`.")
     header += ["Examples sent", "Examples received"]
+    if any("own" in case for case in cases):
+        header += ["Rows scored", "Alone model", "Shared model", "Own model", "Own model's gain"]
+        rows = [row + [Cell("")] * (len(header) - len(row)) for row in rows]
+        notes.append(
+            "The last columns are what `disticl join` makes: the site's best model alone, the "
+            "shared ridge model, and the site's own mixture of the two. They are scored on the "
+            "site's test rows where those are known, and else on its training rows, each left out."
+        )
     return Table("Accuracy at each site (%)", header, rows, notes, 3)
 
 
@@ -61,4 +69,24 @@ def _rows(experiment: Experiment, case: Case, llm: str) -> Iterator[list[Cell]]:
             figures = [number(100 * own.mean(), ".1f") for own in (alone, joined)]
             figures.append(difference(intervals.of_mean([joined - alone], 100)))
         sent, received = moved[site].sum(), moved[:, site].sum()
-        yield [Cell(name), number(len(alone)), *figures, number(sent), number(received)]
+        yield [
+            Cell(name),
+            number(len(alone)),
+            *figures,
+            number(sent),
+            number(received),
+            *_models(case, site),
+        ]
+
+
+def _models(case: Case, site: int) -> list[Cell]:
+    if "own" not in case:
+        return []
+    columns = read_table(Path(case["own"]), "personalised")[0]
+    alone, shared, own = (
+        columns[name][columns["site"] == site] * 1.0 for name in ("alone", "shared", "own")
+    )
+    if not len(own):
+        return []
+    accuracies = [number(100 * right.mean(), ".1f") for right in (alone, shared, own)]
+    return [number(len(own)), *accuracies, difference(intervals.of_mean([own - alone], 100))]

@@ -1,0 +1,211 @@
+"""The commands with which a site joins a consortium, and makes a model of its own."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Abort, Argument, Option, confirm, echo
+
+from disticl.cli.options import Columns, Group, InvitationFile, NoWait, OwnFolder, SiteFile
+from disticl.errors import DisticlError, print_warning, printable, unknown
+
+if TYPE_CHECKING:
+    from disticl.arrays import Doubles
+    from disticl.consortium.own import Own
+    from disticl.consortium.site_rows import SiteRows
+    from disticl.data.rows import Rows
+    from disticl.models.model_file import TextModel
+
+
+@dataclass(frozen=True)
+class OwnOptions(Group):
+    out: Annotated[
+        Path | None, Option(help="Where to save the site's own model; by default FILE.safetensors.")
+    ] = None
+    label_map: Annotated[
+        list[str] | None, Option("--map", help="OLD=NEW renames a label; or a file of such lines.")
+    ] = None
+    review: Annotated[
+        Path | None, Option(help="Write the rows whose labels the model doubts: .csv or .xlsx.")
+    ] = None
+    encoder: Annotated[str | None, Option(help="This machine's copy of the encoder.")] = None
+    feature_model: Annotated[str | None, Option(help="Likewise, of the feature model.")] = None
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False
+
+    def target(self, file: Path) -> Path:
+        return self.out or Path(f"{file.stem}.safetensors")
+
+    def rows(self, file: Path, columns: Columns, strict: bool = False) -> "Rows":
+        """It checks the files to be written too, before any work is done."""
+        from disticl.data.label_map import parse_map
+        from disticl.data.labels import row_label_key
+        from disticl.data.rows import Reading
+        from disticl.data.sheets import check_target
+        from disticl.models.model_file import TextModel
+        from disticl.storage import check_replaceable
+
+        check_replaceable(self.target(file), "a ridge model", TextModel.load)
+        if self.review:
+            check_target(self.review, file)
+        mapping = parse_map(self.label_map or ())
+        rows = Reading(**columns.reading).rows(file, strict)
+        if idle := mapping.keys() - {*map(row_label_key, set(rows.labels))}:
+            print_warning(f"--map names labels that no row has: {', '.join(sorted(idle))}")
+        return rows.renamed(mapping)
+
+    def finish(
+        self, file: Path, own: "Own", shared: "TextModel", site: "SiteRows", left_out: "Doubles"
+    ) -> None:
+        from disticl.consortium.own import REVIEW_HEADER, doubted
+        from disticl.data.sheets import write_grid
+
+        own.model.save(out := self.target(file))
+        lines = [f"Saved {out}. It holds embeddings and words of your rows, so guard it like them."]
+        if self.review:
+            write_grid(self.review, [REVIEW_HEADER, *(rows := doubted(shared, site, left_out))])
+            lines.append(
+                f"Wrote {self.review}, with {len(rows):,} rows whose labels the model doubts."
+            )
+        echo("\n".join([*own.scores.describe(), *map(printable, lines)]), err=self.as_json)
+        if self.as_json:
+            echo(json.dumps({"status": "done", "model": str(out), **own.scores.model_dump()}))
+
+
+def join(
+    invitation: InvitationFile,
+    file: SiteFile,
+    name: Annotated[str, Option("--as", help="This site's name in the invitation.")],
+    folder: OwnFolder = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask before sending.")] = False,
+    fingerprint: Annotated[
+        str | None, Option(help="Send without asking if the members' fingerprint is this one.")
+    ] = None,
+    no_wait: NoWait = False,
+    min_group: Annotated[
+        int, Option(min=1, help="Without ε: withhold a label of which you have fewer texts.")
+    ] = 1,
+    scores: Annotated[
+        bool | None, Option(help="Tell the members your accuracy; by default only without ε.")
+    ] = None,
+    release_again: Annotated[
+        bool, Option("--release-again", help="Send rows that another round has had.")
+    ] = False,
+    *,
+    options: OwnOptions,
+    columns: Columns,
+) -> None:
+    """Add this site's masked sums to a consortium's, and save a model of its own."""
+    from disticl.consortium.exchange import Exchange, NotYetError
+    from disticl.consortium.guards import released_elsewhere
+    from disticl.consortium.join import Choices, Member
+    from disticl.consortium.own import keep_left_out, own_model
+    from disticl.consortium.site_rows import SiteRows
+    from disticl.consortium.site_state import SiteState, state_folder
+    from disticl.consortium.waiting import when_ready
+    from disticl.models.left_out import left_out
+
+    exchange = Exchange.open(invitation, folder)
+    try:
+        terms = when_ready(lambda: exchange.terms, not no_wait)
+        if not (site_name := terms.site(name)):
+            raise DisticlError(unknown("site", name, terms.sites))
+        if terms.epsilon and min_group > 1:
+            raise DisticlError("with ε one row must not decide about others; leave --min-group out")
+        site = SiteRows(options.rows(file, columns, strict=bool(terms.epsilon)), terms.labels)
+        if strangers := site.strangers():
+            if (site.numbers < 0).all():
+                raise DisticlError(strangers)
+            print_warning(strangers)
+        choices = Choices(
+            partial(_ask, yes or bool(fingerprint)),
+            str(file.absolute()),
+            fingerprint,
+            release_again,
+            not terms.epsilon if scores is None else scores,
+            min_group,
+            options.encoder,
+            options.feature_model,
+        )
+        with SiteState.open(state_folder(site_name)) as state:
+            for note in released_elsewhere(state, exchange, site):
+                print_warning(note)
+            member = Member(exchange, state, site_name, site, choices)
+            total = when_ready(member.contribute, not no_wait)
+            shared = replace(total.model(terms), features=member.featuriser.pinned)
+            if not site.rows.texts:
+                member.send_scores(None)
+                shared.save(options.target(file))
+                echo(
+                    printable(
+                        f"Saved the shared model as {options.target(file)}: this site has no rows."
+                    ),
+                    err=options.as_json,
+                )
+                echo(
+                    json.dumps({"status": "done", "rows": 0}) * options.as_json, nl=options.as_json
+                )
+                return
+            entered = member.entered()
+            table = left_out(total.ridge, total.statistics, member.encoded, entered)
+            keep_left_out(state.folder, terms.round, site, entered, table)
+            own = own_model(shared, site, member.encoded, table)
+            options.finish(file, own, shared, site, table)
+            member.send_scores(own.scores)
+    except NotYetError as awaited:
+        waiting = json.dumps({"status": "waiting", "for": str(awaited)})
+        echo(
+            waiting
+            if options.as_json
+            else printable(f"Waiting for {awaited}. Run this command again later.")
+        )
+
+
+def _ask(answered: bool, lines: list[str], fingerprint: str) -> None:
+    compare = "Compare it with the other members by another way, such as a call."
+    for line in [*lines, f"The members' fingerprint is {fingerprint}. {compare}"]:
+        echo(printable(line), err=True)
+    try:
+        if answered or confirm("Send?", err=True):
+            return
+    except Abort:
+        echo(err=True)
+    raise DisticlError(
+        "only public keys have left; to agree without a terminal, pass --fingerprint or --yes"
+    )
+
+
+def personalise(
+    model: Annotated[Path, Argument(help="A shared model.")],
+    file: SiteFile,
+    *,
+    options: OwnOptions,
+    columns: Columns,
+) -> None:
+    """Make a site's own model from a shared one and its rows. Nothing leaves this machine."""
+    from disticl.consortium.named_models import open_featuriser
+    from disticl.consortium.own import own_model, scored_as_unseen
+    from disticl.consortium.site_rows import SiteRows
+    from disticl.models.model_file import TextModel
+
+    shared = TextModel.load(model).shared
+    site = SiteRows(options.rows(file, columns), shared.labels)
+    if not site.rows.texts:
+        raise DisticlError(f"{file}: no rows")
+    if strangers := site.strangers("that the shared model lacks, which only your own will know"):
+        print_warning(strangers)
+    featuriser = open_featuriser(
+        shared.features, shared.recipe, options.encoder, options.feature_model
+    )
+    shared = replace(shared, features=featuriser.pinned)
+    encoded = featuriser.encode(site.rows.texts, None, site.rows.place, tokens=True)
+    table, entered = scored_as_unseen(shared, site, encoded)
+    note = (
+        f"{entered:,} of the rows were in the model's total, and are scored as if left out."
+        if entered
+        else "The shared model is taken to have seen none of these rows; "
+        "else the figures flatter it."
+    )
+    echo(note, err=True)
+    options.finish(file, own_model(shared, site, encoded, table), shared, site, table)

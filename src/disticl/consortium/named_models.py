@@ -1,0 +1,69 @@
+"""Open the models that another organisation has chosen. None of them may run code."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from disticl.errors import DisticlError
+from disticl.files import visible_files
+from disticl.models.features import FeatureSpec, Featuriser, nearest_files
+
+# The keys by which a model's configuration names Python code, and where that may lie.
+_PLACES = {"type": "sentence_transformers.", "activation_function": "torch.nn."}
+
+
+def open_featuriser(
+    spec: FeatureSpec,
+    recipe: Mapping[str, str | None],
+    encoder: str | None,
+    feature_model: str | None,
+) -> Featuriser:
+    """`recipe` has the revisions. `encoder` and `feature_model` are this machine's own copies."""
+    if feature_model and not spec.feature_model:
+        raise DisticlError("the model has no feature model; leave --feature-model out")
+    spec = replace(
+        spec, encoder=encoder or spec.encoder, feature_model=feature_model or spec.feature_model
+    )
+    for key in ("encoder", "feature_model"):
+        if name := getattr(spec, key):
+            files = nearest_files(name)
+            if not str(recipe[key]).partition("+")[0].endswith(files.revision):
+                raise DisticlError(
+                    f"{name} is not the {key.replace('_', ' ')} that was agreed on; give this "
+                    f"machine's copy of that with --{key.replace('_', '-')}"
+                )
+            _require_no_code(name, files.folder)
+    return Featuriser(spec)
+
+
+def _require_no_code(name: str, folder: Path) -> None:
+    def refuse(what: object) -> DisticlError:
+        return DisticlError(
+            f"the model {name} would run code of its own ({what}), so it is refused"
+        )
+
+    def check(entry: dict[str, object]) -> dict[str, object]:
+        for key, value in entry.items():
+            dotted = isinstance(value, str) and "." in value
+            named = key in _PLACES or key.endswith("_class")
+            if (
+                dotted
+                and named
+                and not str(value).startswith(_PLACES.get(key, "sentence_transformers."))
+            ):
+                raise refuse(value)
+            if key == "path" and not (folder / str(value)).resolve().is_relative_to(
+                folder.resolve()
+            ):
+                raise refuse(value)
+        return entry
+
+    for path in visible_files(folder):
+        if path.suffix == ".py":
+            raise refuse(path.name)
+        if path.name == "modules.json" or path.name.endswith("config.json"):
+            try:
+                json.loads(path.read_bytes(), object_hook=check)
+            except ValueError:
+                raise DisticlError(f"the model {name} has a damaged {path.name}") from None

@@ -1,0 +1,93 @@
+"""What a round opens: the labels' counts, and the total with the model that is fitted to it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from disticl.arrays import Doubles, Ints
+from disticl.consortium.exchange import COORDINATOR, Exchange, Step
+from disticl.consortium.sealing import Message
+from disticl.consortium.terms import Terms, sha256
+from disticl.errors import DisticlError
+from disticl.models.discriminant import Discriminant
+from disticl.models.model_file import TextModel
+from disticl.models.ridge import Ridge
+from disticl.models.statistics import Statistics, symmetric
+from disticl.settings.names import FEWEST_SITES
+
+
+def open_counts(exchange: Exchange) -> Ints:
+    """Each label's different texts at all sites together. Every member adds them up itself."""
+    terms = exchange.terms
+    total = exchange.add_up("counts", len(terms.labels) + 1, {})
+    if total[-1] < FEWEST_SITES:
+        raise DisticlError(
+            f"only {total[-1]} of the sites have rows for this round, and the total would give "
+            f"their sums away; it takes {FEWEST_SITES}. Wait for more rows, and invite again with "
+            "--after"
+        )
+    if not (total[:-1] >= terms.min_group).any():
+        raise DisticlError(
+            f"no label has {terms.min_group} different texts at all sites together (--min-group). "
+            "Wait for more rows, and invite again with --after"
+        )
+    return total[:-1]
+
+
+@dataclass(frozen=True)
+class Total:
+    """Of this round and those before it."""
+
+    statistics: Statistics
+    ridge: Ridge
+
+    def message(self) -> Message:
+        sums, ridge = self.statistics, self.ridge
+        arrays = {"counts": sums.counts, "sums": sums.sums, "weights": ridge.weights}
+        arrays |= {"bias": ridge.bias, **vars(ridge.discriminant)}
+        if sums.products is not None and ridge.factors is not None:
+            upper = np.triu_indices(len(sums.products))
+            arrays |= {"products": sums.products[upper], "factors": ridge.factors}
+        body = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        return Message({"noise": sums.noise, "facts": ridge.facts}, body)
+
+    @classmethod
+    def read(cls, exchange: Exchange, step: Step = "total") -> Self:
+        message, terms = exchange.read(step), exchange.terms
+        if step == "earlier" and sha256(message.body) != terms.earlier_total:
+            raise exchange.altered(step, COORDINATOR)
+        try:
+            return cls._of(load(message.body), message.header, terms, step == "total")
+        except (SafetensorError, LookupError, ValueError, TypeError):
+            raise exchange.altered(step, COORDINATOR) from None
+
+    @classmethod
+    def _of(
+        cls, arrays: dict[str, Doubles], header: dict[str, Any], terms: Terms, whole: bool
+    ) -> Self:
+        classes, width = arrays["sums"].shape
+        shapes = {"counts": (classes,), "weights": (width, classes), "bias": (classes,)}
+        shapes |= {"slopes": (classes, classes), "offsets": (classes,)}
+        if not terms.epsilon:
+            shapes |= {"products": (width * (width + 1) // 2,), "factors": (width,)}
+        if any(arrays[name].shape != shape for name, shape in shapes.items()):
+            raise ValueError
+        if classes > len(terms.labels) or (whole and classes < len(terms.labels)):
+            raise ValueError
+        products = None if terms.epsilon else symmetric(arrays["products"], width)
+        statistics = Statistics(arrays["counts"], arrays["sums"], products, float(header["noise"]))
+        discriminant, facts = (
+            Discriminant(arrays["slopes"], arrays["offsets"]),
+            dict(header["facts"]),
+        )
+        ridge = Ridge(arrays["weights"], arrays["bias"], discriminant, None, facts)
+        return cls(statistics, replace(ridge, factors=arrays.get("factors")))
+
+    def model(self, terms: Terms) -> TextModel:
+        """It holds neither Σxxᵀ nor its inverse."""
+        made_by = {"round": terms.round, "sites": terms.sites, "epsilon": terms.epsilon}
+        ridge = replace(self.ridge, facts=self.ridge.facts | {"consortium": made_by})
+        return TextModel(ridge, terms.labels, terms.features, terms.recipe)

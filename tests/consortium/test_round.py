@@ -1,0 +1,227 @@
+"""One round, from the invitation to each site's own model."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from disticl import Federation
+from disticl.models.features import FeatureSpec, Featuriser
+from disticl.models.model_file import TextModel
+from disticl.models.secure import fit_secure
+from disticl.models.statistics import plain_statistics
+from disticl.storage import read_arrays
+from tests.consortium.conftest import LABELS, SITES
+
+QUERIES = ["I was charged twice", "Where is my parcel?", "My screen is cracked"]
+
+
+def probabilities(model):
+    with Federation([], model=model) as federation:
+        return np.array([[*one.probabilities.values()] for one in federation.ask_many(QUERIES)])
+
+
+def pooled(team, files, kind="plain", min_group=20):
+    rows, featuriser = (
+        pd.concat(map(pd.read_csv, files)),
+        Featuriser(FeatureSpec(str(team.encoder), kind=kind)),
+    )
+    labels = rows["label"].map(LABELS.index).to_numpy()
+    total = plain_statistics(featuriser([*rows["text"]]), labels, 4, min_group)
+    return fit_secure(total, kind, featuriser.blocks).predict_proba(featuriser(QUERIES))
+
+
+def test_the_shared_model_is_the_pooled_one_and_the_report_has_each_site(team):
+    team.invite("--features", "rich")
+    assert "Waiting for the keys of south, east" in team.join("north").output
+    assert "Waiting for the keys of south, east" in team.combine().output
+    team.turn()
+    said = team.turn()["east"].output + team.join("north").output
+    assert re.search(r"fewer rows \(210\) than features \(2,056\)", said)
+    team.turn()
+    assert not [*Path().glob("*.safetensors")]
+    assert (
+        "Waiting for the scores of north, south, east" in team.combine("--report", "r.html").output
+    )
+    np.testing.assert_allclose(
+        probabilities("shared.safetensors"),
+        pooled(team, [f"{s}.csv" for s in SITES], "rich"),
+        atol=1e-4,
+    )
+    assert (
+        max(a.size for a in read_arrays(Path("shared.safetensors"), "ridge")[0].values())
+        == 4 * 2056
+    )
+
+    scores = json.loads(team.join("north", "--json", "--review", "doubts.csv").stdout)
+    assert scores["accuracy"].keys() == {"alone", "shared", "own"}
+    assert scores["accuracy"]["own"] > 0.5
+    assert len(pd.read_csv("doubts.csv")) == round(70 * (1 - scores["accuracy"]["shared"]))
+    team.join("south", "--no-scores")
+    team.join("east")
+    assert "Wrote r.html" in team.combine("--report", "r.html").output
+    page = Path("r.html").read_text()
+    assert (
+        f"<td>{100 * scores['accuracy']['own']:.1f}" in page,
+        page.count("keeps its scores"),
+    ) == (True, 1)
+
+    # The member's rows are scored as `join` left them out, and a stranger's as they are.
+    again = team.run("personalise", "shared.safetensors", "north.csv", "--out", "n", "--json")
+    assert json.loads(again.stdout)["accuracy"] == scores["accuracy"]
+    np.testing.assert_allclose(probabilities("n"), probabilities("north.safetensors"), atol=1e-4)
+    assert "seen none of these rows" in team.run("personalise", "n", "west.csv").output
+
+
+def test_a_label_that_is_rare_in_all_is_left_out_and_one_that_is_rare_at_each_is_not(team):
+    counts = pd.concat(pd.read_csv(f"{site}.csv") for site in SITES)["label"].value_counts()
+    team.invite("--min-group", counts.iloc[-1] + 1)
+    team.finish()
+    done = team.combine("--report", "r.html")
+    assert f"never answers: {counts.index[-1]}\n" in done.output
+    assert f"<td>{counts.index[-1]}<td>{counts.iloc[-1]}" in Path("r.html").read_text()
+    assert TextModel.load(Path("shared.safetensors")).ridge.facts["rows"] == counts[:-1].sum()
+
+
+def test_a_private_round_opens_no_count_and_waits_for_no_score(team):
+    Path("east.csv").write_text("text,label\n")
+    team.invite("--epsilon", "3")
+    team.finish()
+    assert "Wrote r.html" in team.combine("--report", "r.html").output
+    assert {path.suffix for path in Path("folder").iterdir()} == {
+        ".terms",
+        ".keys",
+        ".sums",
+        ".total",
+    }
+    assert "ε = 3 and δ = 1e-05" in Path("r.html").read_text()
+    np.testing.assert_allclose(probabilities("north.safetensors").sum(axis=1), 1)
+    assert "No row has spent more than ε = 3 " in team.run("rounds", "--as", "north").output
+
+
+def test_only_keys_leave_before_the_operator_agrees(team):
+    team.invite()
+    for site in SITES:
+        asked = team.join(site, yes=(), input="n\n")
+    assert (asked.exit_code, "rests on trust among its members" in asked.output) == (1, True)
+    assert team.join("north", yes=()).exit_code == 1  # there is no terminal
+    assert "not the one given" in team.join("north", "--fingerprint", "0000").output
+    assert {path.suffix for path in Path("folder").iterdir()} == {".terms", ".keys"}
+    fingerprint = re.search(r"fingerprint is (\S+)\.", asked.output)[1]
+    team.join("north", yes=("--fingerprint", fingerprint.upper()))
+    team.join("south", yes=(), input="y\n")
+    assert len([*Path("folder").glob("*.counts")]) == 2
+    assert "Send?" not in team.join("south", yes=()).output
+
+
+def test_labels_are_mapped_and_strangers_are_counted_before_anything_leaves(team):
+    rows = pd.read_csv("north.csv")
+    names = np.where(
+        rows["label"] == "billing", np.resize(["Biling", "invoices"], 70), rows["label"]
+    )
+    rows.assign(label=names).to_csv("north.csv", index=False)
+    team.invite()
+    said = team.join("north", "--map", "invoices=billing").output
+    assert f"{(names == 'Biling').sum()} of 70 rows have a label outside the terms" in said
+    assert "nearest: billing" in said
+    Path("map.txt").write_text("\ufeffinvoices = billing\r\n\r\nbiling=billing\r\n")
+    team.finish("--map", "map.txt")
+    assert TextModel.load(Path("shared.safetensors")).ridge.facts["rows"] == 210
+
+
+def test_a_half_copied_file_is_waited_for_and_its_sender_sends_the_same_bytes(team):
+    team.invite()
+    team.send_sums()
+    path = team.file("south", "sums")
+    whole = path.read_bytes()
+    pd.read_csv("south.csv")[5:].to_csv("south.csv", index=False)
+    for part in (b"", whole[:10], whole[:-1], whole[:200].ljust(len(whole), b"\0")):
+        path.write_bytes(part)
+        done = team.combine()
+        assert (done.exit_code, f"{path.name} is only partly copied" in done.output) == (0, True)
+        team.join("south")
+        assert path.read_bytes() == whole
+
+
+def test_an_altered_or_misplaced_file_names_its_site(team):
+    team.invite(out="other.invitation", folder="other")
+    team.send_sums()
+    team.invite()
+    team.send_sums()
+    path = team.file("south", "sums")
+    whole = path.read_bytes()
+    flipped = [
+        whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in (0, 13, 30, 300, len(whole) - 1)
+    ]
+    others = [
+        next(Path("other").glob("*.south.sums")),
+        team.file("east", "sums"),
+        team.file("south", "counts"),
+    ]
+    for content in [*flipped, whole + b"x", *(other.read_bytes() for other in others)]:
+        path.write_bytes(content)
+        done = team.combine()
+        assert (done.exit_code, "is not what south sent" in done.output) == (1, True)
+    assert not team.file("", "total").exists()
+
+
+def test_two_people_under_one_name_never_enter_a_total(team, tmp_path):
+    second = {"env": {"XDG_STATE_HOME": str(tmp_path / "second")}}
+    team.invite()
+    shutil.copytree("folder", "synchronised")
+    team.turn()
+    assert "someone else has joined as south" in team.join("south", **second).output
+    team.turn()
+    team.join("south", "--folder", "synchronised", **second)
+    shutil.copy(next(Path("synchronised").glob("*.south.keys")), "folder")
+    for done in (team.combine(), team.join("north"), team.join("south")):
+        assert (done.exit_code, "joined as south" in done.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "sites", "message"),
+    [
+        ([], SITES[:2], "with two, each could subtract"),
+        ([], ["a", "b", "A"], "the site 'a' is named twice"),
+        (["--label", "Billing"], SITES, "the label 'billing' is named twice"),
+        (["--epsilon", "0"], SITES, "epsilon: "),
+        (["--epsilon", "3", "--features", "rich"], SITES, "no rich features"),
+        (["--colluding", "2"], SITES, "need --epsilon"),
+    ],
+)
+def test_terms_that_cannot_work_are_refused(team, options, sites, message):
+    done = team.invite(*options, sites=sites)
+    assert (done.exit_code, message in done.output, Path("folder").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize("address", ["simplecache::file://folder", "zip://folder"])
+def test_an_invitation_reaches_only_plain_storage(team, address):
+    team.invite()
+    path = Path(team.invitation)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"folder": address}))
+    assert "no plain storage" in team.join("north").output
+    assert team.join("north", "--folder", "folder").exit_code == 0
+
+
+def test_a_sites_name_stays_in_the_folder_and_stays_text(team):
+    names = ["../up", "<b>bold</b>", "Zürich"]
+    team.invite(sites=names)
+    for _ in range(4):
+        for name, site in zip(names, SITES, strict=True):
+            assert team.join(name, file=f"{site}.csv").exit_code == 0
+        team.combine("--report", "r.html")
+    assert len([*Path("folder").glob("*.sums")]) == 3
+    assert "&lt;b&gt;bold" in Path("r.html").read_text()
+
+
+def test_an_encoder_that_brings_code_is_not_run(team):
+    team.encoder = Path(shutil.copytree(team.encoder, "mine"))
+    modules = [{"idx": 0, "name": "0", "path": "", "type": "their_module.Layer"}]
+    (team.encoder / "modules.json").write_text(json.dumps(modules))
+    team.invite("--epsilon", "3")
+    said = [team.join(site).output for site in SITES]
+    assert "would run code of its own (their_module.Layer)" in said[-1]

@@ -1,0 +1,153 @@
+"""Sums in fixed point, the noise that sites share, and rows that are left out of a total."""
+
+import numpy as np
+import pytest
+from dp_accounting import GaussianDpEvent, pld
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from disticl.errors import DisticlError
+from disticl.models.feature_kinds import Encoded, projection
+from disticl.models.fixed_point import (
+    LARGEST_TOTAL,
+    RESOLUTION,
+    SharedNoise,
+    bounded_part,
+    opened,
+    plain_part,
+    private_part,
+)
+from disticl.models.left_out import left_out
+from disticl.models.secure import fit_secure
+from disticl.models.statistics import plain_statistics
+
+quick = settings(derandomize=True, deadline=None, max_examples=30)
+
+
+def world(rows, seed=0, width=24, classes=4, apart=0.6):
+    rng, centres = (
+        np.random.default_rng(seed),
+        np.random.default_rng(99).normal(size=(classes, width)),
+    )
+    labels = rng.integers(classes, size=rows)
+    vectors = 1 + apart * centres[labels] + rng.normal(size=(rows, width))
+    tokens = [np.array([seed, row]) for row in range(rows)]
+    return Encoded(vectors.astype(np.float32), 0, tokens), labels
+
+
+def summed(rows, labels, sites, classes=4):
+    shares = [np.arange(len(labels))[site::sites] for site in range(sites)]
+    parts = (plain_part(rows.take(ids), "plain", labels[ids], classes, sites) for ids in shares)
+    return opened(sum(parts), classes, rows.vectors.shape[1], None)
+
+
+def seeded(seed):
+    rng = np.random.default_rng(seed)
+    return lambda deviation, count: np.rint(rng.normal(0, deviation, count)).astype(np.int64)
+
+
+@pytest.mark.parametrize("sites", [3, 100])
+def test_any_number_of_sites_gives_the_pooled_fit_beside_a_column_that_the_grid_erases(sites):
+    rows, labels = world(400)
+    rows.vectors[:, 0] = 4e-9 * (labels + rows.vectors[:, 0])
+    pooled = fit_secure(plain_statistics(rows.vectors, labels, 4, 1), "plain", [24])
+    found = fit_secure(summed(rows, labels, sites), "plain", [24])
+    np.testing.assert_allclose(found.classify(rows), pooled.classify(rows), atol=1e-6)
+    assert not found.weights[0].any()
+
+
+def test_the_largest_sums_add_up_and_larger_ones_are_refused():
+    edge = np.float32((LARGEST_TOTAL / 1000) ** 0.5)
+    below, labels = Encoded(np.array([[edge, -edge]]) * np.float32(0.9999)), np.zeros(1, int)
+    total = opened(1000 * plain_part(below, "plain", labels, 2, 1000), 2, 2, None)
+    np.testing.assert_allclose(
+        total.products, LARGEST_TOTAL * np.array([[1, -1], [-1, 1]]), rtol=1e-3
+    )
+    with pytest.raises(DisticlError, match="with 1000 sites the limit is"):
+        plain_part(Encoded(below.vectors * np.float32(1.001)), "plain", labels, 2, 1000)
+
+
+@quick
+@given(st.integers(0, 999), st.integers(0, 30), st.sampled_from([1e-9, 1, 1e6, 1e30]))
+def test_one_row_moves_the_private_part_by_at_most_one(seed, count, size):
+    rows, labels = world(count + 1, seed)
+    rows.vectors[-1] *= np.float32(size)
+    moved = bounded_part(rows, labels, 4) - bounded_part(
+        rows.take(np.arange(count)), labels[:-1], 4
+    )
+    assert 0.999 / RESOLUTION**2 < sum(int(n) ** 2 for n in moved) <= 1 / RESOLUTION**2
+
+
+@pytest.mark.parametrize(("sites", "colluding"), [(3, 1), (30, 1), (5, 3)])
+def test_the_honest_sites_noise_satisfies_an_independent_accountant(sites, colluding):
+    noise, nothing = SharedNoise(3, 1e-5, sites, colluding), world(0, width=999)
+    drawn = private_part(*nothing, 4, noise) * RESOLUTION  # by OpenDP's sampler
+    assert drawn.std() == pytest.approx(noise.variance**0.5, rel=0.08)  # seven deviations
+    event = GaussianDpEvent(((sites - colluding) * noise.variance) ** 0.5)
+    spent = pld.PLDAccountant(value_discretization_interval=1e-3).compose(event).get_epsilon(1e-5)
+    assert 0.85 * 3 < spent <= 3
+
+
+def test_leaving_out_is_refitting_with_the_same_scaling_and_penalty():
+    rows, labels = world(60)
+    copies = np.array([*range(60), 0, 0])
+    rows, labels = rows.take(copies), np.append(labels, [labels[0], (labels[0] + 1) % 4])
+    entered = np.where(np.arange(62) == 5, -1, labels)
+    total = summed(rows.take(np.flatnonzero(entered >= 0)), labels[entered >= 0], 3)
+    ridge = fit_secure(total, "plain", [24])
+    found = left_out(ridge, total, rows, entered)
+    x = np.hstack([rows.vectors * ridge.factors, np.ones((62, 1))])
+    for row in (0, 1, 5, 61):
+        kept = (copies != copies[row]) & (entered >= 0)
+        penalty = np.diag([ridge.facts["penalty"]] * 24 + [0])
+        weights = np.linalg.solve(
+            x[kept].T @ x[kept] + penalty, x[kept].T @ np.eye(4)[labels[kept]]
+        )
+        np.testing.assert_allclose(
+            found[row], ridge.discriminant.probabilities(x[[row]] @ weights)[0], atol=1e-5
+        )
+
+
+def private_accuracies(seed):
+    """On the rows that it learnt from, on those as if left out, and on new ones."""
+    rows, labels = world(4000, seed, width=300, classes=40, apart=0.2)
+    kept = np.random.default_rng(seed + 50).random(4000) < np.linspace(0.3, 1, 40)[labels]
+    train, test = np.flatnonzero(kept[:1200]), 1200 + np.flatnonzero(kept[1200:])
+    noise, draw = SharedNoise(100, 1e-5, 3), seeded(seed + 70)
+    parts = (
+        private_part(rows.take(train[n::3]), labels[train[n::3]], 40, noise, draw) for n in range(3)
+    )
+    total = opened(sum(parts), 40, 300, noise)
+    model, seen = fit_secure(total, "unit", [300]), rows.take(train)
+    tables = (
+        model.classify(seen),
+        left_out(model, total, seen, labels[train]),
+        model.classify(rows.take(test)),
+    )
+    return [
+        (t.argmax(1) == labels[ids]).mean()
+        for t, ids in zip(tables, (train, train, test), strict=True)
+    ]
+
+
+def test_a_private_model_learns_uneven_classes_and_its_left_out_rows_do_not_flatter_it():
+    seen, estimate, unseen = np.mean([*map(private_accuracies, range(8))], axis=0)
+    assert unseen > 0.25
+    assert abs(estimate - unseen) < 0.03 < 0.2 < seen - unseen
+
+
+def test_the_random_features_never_change():
+    assert np.sign(projection(2)[1, :12]).astype(int).tolist() == [
+        1,
+        1,
+        1,
+        -1,
+        1,
+        1,
+        1,
+        1,
+        1,
+        -1,
+        -1,
+        -1,
+    ]

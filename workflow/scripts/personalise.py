@@ -1,0 +1,57 @@
+"""Make each site's own model, and score it beside the shared model and the site's alone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _job import run
+
+from disticl.data.dataset import Dataset
+from disticl.icl.features import Features
+from disticl.models.left_out import left_out
+from disticl.models.personalisation import personalise
+from disticl.models.ridge import Ridge
+from disticl.models.statistics import Statistics
+from disticl.storage import read_arrays, write_table
+
+
+def main(
+    out: Path, dataset: Path, vectors: Path, tokens: Path, ridge: Path, states: Sequence[Path] = ()
+) -> None:
+    """A row for each scored text: a site's test row, or without any, a training row left out."""
+    data, features = Dataset.load(dataset), Features(vectors, states, tokens)
+    assert data.owners is not None
+    assert data.test_owners is not None
+    arrays, notes = read_arrays(ridge, "ridge")
+    shared, total = (
+        Ridge.of_arrays(arrays, notes["facts"]),
+        Statistics(arrays["counts"], arrays["sums"], arrays["products"]),
+    )
+    columns: dict[str, list[Any]] = defaultdict(list, site=[], alone=[], shared=[], own=[])
+    for site in np.unique(data.owners):
+        ids = np.flatnonzero(data.owners == site)
+        unseen = left_out(shared, total, features[ids], arrays["entered"][ids])
+        fitted = personalise(features[ids], data.labels[ids], unseen, total.counts > 0)
+        tests = data.n_train + np.flatnonzero(
+            (data.test_owners == site) & features.present[data.n_train :]
+        )
+        right = fitted.right
+        if len(tests):
+            rows = features[tests]
+            tables = {"shared": shared.classify(rows)}
+            tables |= {
+                name: getattr(fitted, name).predict_proba(rows, tables["shared"])
+                for name in ("alone", "own")
+            }
+            right = {
+                name: table.argmax(axis=1) == data.labels[tests] for name, table in tables.items()
+            }
+        for name, hits in (right | {"site": np.full(len(right["own"]), site)}).items():
+            columns[name] += hits.tolist()
+    write_table(out, "personalised", columns)
+
+
+if __name__ == "__main__":
+    run(main)

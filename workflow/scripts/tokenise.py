@@ -1,0 +1,26 @@
+"""Cut every text of a data set into the encoder's tokens."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from _job import run
+
+from disticl.data.dataset import Dataset
+from disticl.data.hub import pinned_revision
+from disticl.models.tokens import text_tokenizer, token_ids
+from disticl.retrieval.encoder import Encoder
+from disticl.storage import write_arrays
+
+
+def main(
+    out: Path, dataset: Path, model: Path, encoder: str, prefixes: Sequence[str] = ("", "")
+) -> None:
+    tokenizer = text_tokenizer(Encoder(encoder, False, pinned_revision(model), True, prefixes))
+    ids = [*token_ids(tokenizer, Dataset.load(dataset).texts.tolist())]
+    arrays = {"ids": np.concatenate(ids).astype(np.int32), "ends": np.cumsum([*map(len, ids)])}
+    write_arrays(out, "tokens", arrays)
+
+
+if __name__ == "__main__":
+    run(main)
