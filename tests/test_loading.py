@@ -1,8 +1,12 @@
+import shutil
+from pathlib import Path
+
 import datasets
 import pandas as pd
 import pytest
 import yaml
 
+from disticl.data.hub import fetch_dataset
 from disticl.data.loading import load_dataset
 from disticl.data.sources import Source
 from disticl.errors import DisticlError
@@ -134,3 +138,23 @@ def test_a_revision_reaches_the_hub_and_names_the_stored_file(monkeypatch, make_
     )
     load_dataset(Source(**pinned.paths["source"]))
     assert (asked[0][1], plain.name == pinned.name) == ({"revision": "abc"}, False)
+
+
+def test_without_the_hub_no_other_revision_is_taken(monkeypatch, tmp_path):
+    old, new, rows = "a" * 40, "b" * 40, tmp_path / "rows.jsonl"
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "copies")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    rows.write_text('{"text": "new"}\n')
+    built = datasets.load_dataset("json", data_files=str(rows), cache_dir=tmp_path / "built")
+    copy = tmp_path / "copies/our___rows/default/0.0.0" / new
+    shutil.copytree(Path(built["train"].cache_files[0]["filename"]).parent, copy)
+    (copy / "json-train.arrow").rename(copy / "rows-train.arrow")
+    (refs := tmp_path / "hub/datasets--our--rows/refs").mkdir(parents=True)
+    (refs / "v1").write_text(old)
+    (refs / "v2").write_text(new)
+    for revision in (new, new[:7], "v2"):
+        assert fetch_dataset("our/rows", revision=revision)["train"][0] == {"text": "new"}
+    for revision in (old, "v1", "v3"):
+        with pytest.raises(DisticlError, match=f"at {revision}: .* newest copy here is of bbb"):
+            fetch_dataset("our/rows", revision=revision)

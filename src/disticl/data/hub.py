@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
 from disticl.errors import DisticlError, first_line
@@ -107,7 +107,7 @@ def fetch_dataset(name: str, subset: str | None = None, revision: str | None = N
 
     datasets.disable_progress_bars()
     try:
-        return datasets.load_dataset(name, subset, revision=revision)
+        splits = datasets.load_dataset(name, subset, revision=revision)
     except Exception as error:  # the hub's clients raise many unrelated kinds
         if isinstance(error, ValueError) and (listed := re.search(r"\['.*'\]", str(error))):
             problem = f"has no subset {subset!r}" if subset else "has several subsets"
@@ -117,6 +117,23 @@ def fetch_dataset(name: str, subset: str | None = None, revision: str | None = N
             f"Hugging Face hub, which is unreachable or lacks it "
             f"({first_line(error)}); set `data_dir` to a folder with a copy of the data"
         ) from None
+    if revision:
+        _require_revision(name, revision, splits)
+    return splits
+
+
+def _require_revision(name: str, revision: str, splits: Any) -> None:
+    """Without the hub, `datasets` takes its newest copy, whatever revision was asked for."""
+    # It keeps a copy in a folder named after its commit. The hub's cache has a branch's or a tag's.
+    ref = Path(constants.HF_HUB_CACHE, f"datasets--{name.replace('/', '--')}", "refs", revision)
+    commit = ref.read_text(encoding="utf-8").strip() if ref.is_file() else revision.lower()
+    for file in (file for split in splits.values() for file in split.cache_files):
+        if not (found := Path(file["filename"]).parent.name).startswith(commit):
+            raise DisticlError(
+                f"cannot load {name} at {revision}: the hub is unreachable, and the newest copy "
+                f"here is of {found[:12]}; connect to the hub, or set `data_dir` to a folder with "
+                "a copy of the data"
+            )
 
 
 def find_column(name: str, split: Any, *usual: str) -> str:
