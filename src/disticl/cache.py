@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
 from disticl.errors import DisticlError
@@ -47,7 +48,7 @@ class Cache:
     """
 
     def __init__(self, folder: Path | None, context: object) -> None:
-        self._folder = folder and folder / f"v{FORMATS['cache']}" / _key(json.dumps(context)).hex()
+        self.folder = folder and folder / f"v{FORMATS['cache']}" / _key(json.dumps(context)).hex()
         self._save_seconds = save_seconds()
         self.computed = 0
 
@@ -59,6 +60,14 @@ class Cache:
         if missing:
             known |= self._compute(missing, compute, title, unit)
         return [known[key] for key in keys]
+
+    def size(self) -> int:
+        """About how many rows it holds, from the files' headers alone."""
+        rows = 0
+        for path in self.folder.glob("*.safetensors") if self.folder else []:
+            with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
+                rows += file.get_slice("keys").get_shape()[0]
+        return rows
 
     def texts(
         self,
@@ -81,7 +90,7 @@ class Cache:
     ) -> dict[bytes, Row]:
         keys = list(missing)
         with (
-            closing(_Saver(self._folder, self._save_seconds)) as saver,
+            closing(_Saver(self.folder, self._save_seconds)) as saver,
             progress(title, len(keys), unit) as advance,
         ):
             for position, row in compute(list(missing.values())):
@@ -92,7 +101,7 @@ class Cache:
 
     def _read(self, wanted: set[bytes]) -> dict[bytes, Row]:
         found = {}
-        for path in sorted(self._folder.glob("*.safetensors")) if self._folder else []:
+        for path in sorted(self.folder.glob("*.safetensors")) if self.folder else []:
             with suppress(OSError):  # another job may just have merged it away
                 content = path.read_bytes()
                 if path.name != _file_name(content):

@@ -29,3 +29,8 @@ def test_upper_layers_never_run_and_a_cached_text_runs_none(tiny_model, tmp_path
     for _ in range(2):
         long = FeatureModel(tiny_model("gpt2"), "{text}: {label}").states(["a b " * 2000], tmp_path)
     assert (len(layers), long.shape) == (1, (1, 64))
+
+
+def test_texts_beyond_the_models_reach_are_counted(tiny_model, capsys):
+    FeatureModel(tiny_model("gpt2"), "{text}: {label}").states(["a " * 600, "a " * 400, "a"])
+    assert "cut 1 of 3 texts; it reads 512 tokens" in capsys.readouterr().err

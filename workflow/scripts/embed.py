@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from _job import run
 
+from disticl.cuts import Cuts
 from disticl.data.dataset import Dataset
 from disticl.data.hub import pinned_revision
 from disticl.progress import portion
@@ -33,15 +34,15 @@ def main(
 
     texts, cache = data.texts.tolist(), Path(cache_dir)
     apart = not all_queries and embedder.query_prefix != embedder.passage_prefix
-    first, parts = data.n_train * apart, []
+    first, parts, cuts = data.n_train * apart, [], Cuts()
     if apart:
-        with portion(0, first, len(texts)):
+        with portion(0, first, len(texts)), cuts.collecting():
             parts.append(embedder.embed(texts[:first], cache, place, passages=True))
-    with portion(first, len(texts) - first, len(texts)):
+    with portion(first, len(texts) - first, len(texts)), cuts.collecting():
         parts.append(embedder.embed(texts[first:], cache, lambda row: place(first + row)))
     vectors = np.vstack(parts) if apart else parts[0]
     splits = {"train": vectors[: data.n_train], "test": vectors[data.n_train :]}
-    write_arrays(out, "vectors", splits, model=f"{encoder}@{embedder.revision}")
+    write_arrays(out, "vectors", splits, model=f"{encoder}@{embedder.revision}", **cuts.as_notes())
 
 
 if __name__ == "__main__":

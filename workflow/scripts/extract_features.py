@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from _job import run
 
+from disticl.cuts import Cuts
 from disticl.data.dataset import Dataset
 from disticl.data.hub import pinned_revision
 from disticl.data.splits import pool_rows, query_rows
@@ -31,9 +32,12 @@ def main(
     tested = [query_rows(strata, largest_proxy, max_queries), pool_rows(strata, largest_proxy)]
     ids = np.concatenate([np.arange(first), *(first + rows for rows in tested)])[shard::shards]
     reader = FeatureModel(llm["name"], template, pinned_revision(model), llm["precision"], True)
-    with portion():
+    cuts = Cuts()
+    with portion(), cuts.collecting():
         states = reader.states(data.texts[ids].tolist(), Path(cache_dir))
-    write_arrays(out, "states", {"ids": ids, "states": states}, model=reader.identity)
+    write_arrays(
+        out, "states", {"ids": ids, "states": states}, model=reader.identity, **cuts.as_notes()
+    )
 
 
 if __name__ == "__main__":

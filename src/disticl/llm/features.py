@@ -8,6 +8,7 @@ import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
+from disticl.cuts import Cuts, Limit
 from disticl.errors import DisticlError
 from disticl.llm.prompts import Prompt, build_prompt
 from disticl.retrieval.folding import fold
@@ -31,14 +32,21 @@ class FeatureModel:
         self._llm = HuggingFaceLLM(name, revision, precision, offline=offline)
         self._wording, self._lock = Prompt(template=template), threading.Lock()
         self.name, self.revision, self.identity = name, self._llm.revision, self._llm.identity
+        self._cuts = Cuts(eager=10)
 
     def prompts(self, texts: Sequence[str]) -> list[str]:
         return [build_prompt(self._wording, [], text) for text in texts]
 
     def states(self, texts: Sequence[str], cache_dir: Path | None = None) -> Floats:
         cache = Cache(cache_dir and cache_dir / "states", [self.identity, _VERSION])
+        prompts = self.prompts(texts)
         with self._lock:
-            rows = cache.rows(self.prompts(texts), self._stream, "reading", "texts")
+            rows = cache.rows(prompts, self._stream, "reading", "texts")
+            cut = self._llm.too_long_for_states(prompts)
+        remedy = (
+            f"it reads {self._llm.feature_tokens} tokens from a text's two ends, so shorten them"
+        )
+        self._cuts.add(Limit(f"the feature model {self.name}", "texts", remedy), cut, len(texts))
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
     def _stream(self, prompts: list[str]) -> Iterator[tuple[int, Floats]]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from disticl.arrays import Floats
 from disticl.cache import Cache
+from disticl.cuts import Cuts, Limit
 from disticl.data.half_precision import saved_in_half
 from disticl.data.hub import fetch_model
 from disticl.data.models import (
@@ -24,8 +25,10 @@ from disticl.data.models import (
 )
 from disticl.errors import DisticlError, TextError, print_warning
 from disticl.files import read_json
+from disticl.progress import portion
 
 _CHUNK = 256
+_ADDED_TOKENS = 8  # at most, beyond one for each of a text's bytes
 # The most tokens, and the most padding beside them. Few stay in a CPU's cache, and there more
 # padding would cost more than another call, unless the layers never see it.
 _CPU_BATCH, _PACKED_BATCH, _GPU_BATCH = (768, 64), (1152, 4096), (24576, 8192)
@@ -55,7 +58,7 @@ class Encoder:
             name, self._files.folder, prefixes
         )
         self._lock, self._warned = threading.Lock(), False
-        self._batch = _CPU_BATCH
+        self._batch, self._cuts = _CPU_BATCH, Cuts(eager=10)
 
     @property
     def signature(self) -> str:
@@ -85,14 +88,22 @@ class Encoder:
     ) -> Floats:
         """Equal texts get exactly equal vectors, and no text is embedded twice.
 
-        `place` says where a text comes from, should it have to be named.
+        `place` says where a text comes from, should it have to be named. A call warns once of the
+        texts that are too long for the encoder, whether or not their vectors were in the cache.
         """
         prefix = self.passage_prefix if passages else self.query_prefix
-        context = [self.name, self.revision, *filter(None, [prefix])]
-        cache = Cache(cache_dir and cache_dir / "vectors", context)
+        cache = self.cache(cache_dir, prefix)
         stream = partial(self._stream, prefix=prefix) if prefix else self._stream
         with self._lock:  # a tokenizer serves one thread at a time
             vectors = np.stack(cache.rows(texts, stream, "embedding", "texts"))
+            cut = self._too_long(texts, prefix, cache_dir, bool(cache.computed))
+        first = f" (the first is {place(cut[0])})" if cut and passages else ""
+        remedy = (
+            f"it never reads the end of such a text{first}, so shorten them or choose an encoder "
+            "that reads more"
+        )
+        limit = Limit(f"the encoder {self.name}", "examples" if passages else "texts", remedy)
+        self._cuts.add(limit, len(cut), len(texts))
         if len(faulty := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
             raise TextError(
                 f"{place(int(faulty[0]))}: the encoder {self.name} gives NaN or infinity for "
@@ -101,6 +112,44 @@ class Encoder:
         if self.normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
+
+    def cache(self, cache_dir: Path | None, *marks: str) -> Cache:
+        """Of the vectors, or with `marks` of those with a prefix or of other facts about texts."""
+        context = [self.name, self.revision, *filter(None, marks)]
+        return Cache(cache_dir and cache_dir / "vectors", context)
+
+    def _too_long(
+        self, texts: Sequence[str], prefix: str, cache_dir: Path | None, embedded: bool
+    ) -> list[int]:
+        """Their positions. The cache knows them too, or a start from it would load the model."""
+        room = self._stated_limit - len(prefix.encode()) - _ADDED_TOKENS
+        unsure = [n for n, text in enumerate(texts) if len(text.encode()) > room]
+        if not unsure:
+            return []
+        cache = self.cache(cache_dir, prefix, "too long", "v1")
+        if not (embedded or cache.size()):  # an earlier release's cache is left as it is
+            cache = self.cache(None)
+        with portion(total=0):
+            overflows = partial(self._overflows, prefix=prefix)
+            flags = cache.rows([texts[n] for n in unsure], overflows, "measuring", "texts")
+        return [n for n, flag in zip(unsure, flags, strict=True) if flag[0]]
+
+    @cached_property
+    def _stated_limit(self) -> int:
+        """In tokens, or 0 if only the loaded model can tell."""
+        stated = read_json(self._files.folder / "sentence_bert_config.json")
+        return int(stated.get("max_seq_length") or 0)
+
+    def _overflows(self, texts: list[str], prefix: str) -> Iterator[tuple[int, Floats]]:
+        tokenizer, limit = self._model.tokenizer, self._model.max_seq_length or np.inf
+        for start in range(0, len(texts), _CHUNK):
+            chunk = [prefix + text for text in texts[start : start + _CHUNK]]
+            if callable(tokenizer):
+                cut = [len(ids) > limit for ids in tokenizer(chunk, verbose=False)["input_ids"]]
+            else:  # a static embedding's tokenizer holds its own limit
+                encodings = tokenizer.encode_batch(chunk, add_special_tokens=False)
+                cut = [bool(encoding.overflowing) for encoding in encodings]
+            yield from enumerate(np.array(cut, np.float32)[:, None], start)
 
     def check(self) -> None:
         """Raise for what would spoil every vector."""
@@ -164,7 +213,10 @@ class Encoder:
             # In half precision a text's vector would depend on its batch. The option reaches only
             # a transformer, and `float` a static embedding too.
             options = {"dtype": "float32"}
-            model = SentenceTransformer(str(self._files.folder), model_kwargs=options).float()
+            # Hiding CUDA's devices is how `device: cpu` gets here. The library would take Apple's.
+            device = "cpu" if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else None
+            folder = str(self._files.folder)
+            model = SentenceTransformer(folder, device=device, model_kwargs=options).float()
             if hasattr(model[0], "auto_model"):
                 _check_transformer(self.name, model[0].auto_model, model.tokenizer)
         if model.device.type != "cpu":

@@ -19,7 +19,7 @@ def claim(device: str, rule: str, resources: Mapping[str, Any]) -> None:
     """Call this before anything has looked for a GPU."""
     asked = resources.get("gpu") or "gpu" in str(resources.get("gres", ""))
     if device == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for torch and FAISS alike
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for torch, FAISS and the encoder alike
     elif rule in GPU_RULES and (device == "cuda" or asked) and (reason := why_no_gpu()):
         why = "`device: cuda`" if device == "cuda" else "this job asked the cluster for a GPU"
         raise DisticlError(f"{why}, but {reason}. To run without a GPU, set `device: cpu`")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from disticl.clients.tariff import Tariff
+from disticl.cuts import Cuts
 from disticl.icl.methods.base import Context, Method
 from disticl.icl.methods.method_file import MethodFile
 from disticl.icl.methods.registry import GATHER
@@ -41,7 +42,7 @@ class Engine:
         self._deployment, self._llms = deployment, dict[str, LanguageModel]()
         self._encoder = cache(lambda *options: FeatureSpec(*options).open_encoder())
         self._featuriser, self._method_file = cache(self._open_featuriser), cache(self._fit_code)
-        self._model = lru_cache(4)(self._open_model)
+        self._model, self._cuts = lru_cache(4)(self._open_model), Cuts()
         remote, ledger = connections.open(list(deployment.clients))
         encoder = self._encoder(*_encoder_options(deployment.features))
         self.sites = Sites(deployment, remote, encoder, connections.timeout, ledger)
@@ -75,7 +76,8 @@ class Engine:
         try:
             size = MOST_QUERIES if by_model else examples.batch_size
             for part in batches("asking", len(texts), "texts", size):
-                table = classifier.predict_proba(np.array(texts[part], object))
+                with self._cuts.collecting():
+                    table = classifier.predict_proba(np.array(texts[part], object))
                 labels = classifier.labels
                 for text, row in zip(texts[part], table, strict=True):
                     probabilities = dict(zip(labels, row.tolist(), strict=True))
@@ -84,6 +86,7 @@ class Engine:
                     )
         finally:
             self.sites.note_failures(network)
+            self._cuts.warn()
 
     def fit_model(self, public: Public) -> TextModel:
         spec = replace(self._deployment.features, template=public.template)

@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 
 from disticl.arrays import Doubles, Floats, Ints, Texts
+from disticl.cuts import Cuts
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError, print_warning
 from disticl.icl.methods import baselines, two_phase
@@ -59,9 +60,7 @@ class ExampleClassifier:
         size, network, fetched = self.batch_size, self._network, list[_Fetched]()
         for start in range(0, len(batch), size):
             texts = batch[start : start + size].tolist()
-            vectors = self._sites.encoder.embed(
-                texts, place=lambda n: f"text {self._asked + n + 1}"
-            )
+            vectors = self._embed(texts)
             self._asked += len(texts)
             fetched += self._filled(texts, vectors)
         found = self._predict([one.question for one in fetched])
@@ -76,6 +75,9 @@ class ExampleClassifier:
             self._evidence[one.question.query].append(evidence)
         self._warn(found)
         return found.probabilities
+
+    def _embed(self, texts: Sequence[str]) -> Floats:
+        return self._sites.encoder.embed(texts, place=lambda n: f"text {self._asked + n + 1}")
 
     def evidence(self, text: str) -> Evidence:
         """What is behind its answer to a text of the last batch. Copies come in their order."""
@@ -168,6 +170,10 @@ class CascadeHelper(ExampleClassifier):
             for text in batch:
                 self._evidence[text].append(self._by_ridge(*self._failures()))
             return np.zeros((len(batch), len(self.labels)))
+
+    def _embed(self, texts: Sequence[str]) -> Floats:
+        with Cuts().collecting():  # ridge has read these texts, and counted the long ones
+            return super()._embed(texts)
 
     def evidence(self, text: str) -> Evidence:
         if text not in self._evidence:

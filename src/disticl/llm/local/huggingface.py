@@ -126,9 +126,20 @@ class HuggingFaceLLM:
                 text = self._tokenizer.text([token for token in new if token not in self._eos])
                 yield position, text.partition("\n")[0].strip()
 
+    @property
+    def feature_tokens(self) -> int:
+        """The most that `states` reads of a prompt."""
+        return min(_FEATURE_TOKENS, self._context_length)
+
+    def too_long_for_states(self, prompts: Sequence[str]) -> int:
+        most = self.feature_tokens
+        unsure = [prompt for prompt in prompts if len(prompt.encode()) + 2 > most]
+        chunks = (unsure[start : start + _CHUNK] for start in range(0, len(unsure), _CHUNK))
+        return sum(len(own) > most for chunk in chunks for own in self._tokenizer.contexts(chunk))
+
     def states(self, prompts: Sequence[str]) -> Iterator[tuple[int, Scores]]:
         """Yield each prompt's position and its features. A long one loses what precedes its end."""
-        most = min(_FEATURE_TOKENS, self._context_length)
+        most = self.feature_tokens
         with products_in(self.precision):
             for start in range(0, len(prompts), _CHUNK):
                 texts = [
