@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import threading
@@ -13,7 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from disticl.cli import app
 from disticl.errors import DisticlError
 from disticl.icl.inference import Questions, answer_pool
 from disticl.icl.predictor import Predictor, Question
@@ -308,3 +311,50 @@ def test_each_endpoint_is_asked_once_before_a_study(server, make_plan, waits):
     server.llm(send(b"", 503))
     with pytest.raises(DisticlError, match="tried 3 times"):
         check_endpoints(pending, probe=True)
+
+
+def without_logprobs(handler):
+    refusal = send({"error": {"message": "not offered here", "param": "logprobs"}}, 400)
+    (refusal if handler.body.get("logprobs") else answer("delivery"))(handler)
+
+
+def test_ask_takes_the_setting_that_a_refusal_names(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    server.llm(without_logprobs)
+    site = tmp_path / "site.csv"
+    site.write_text("text,label\nI was billed twice,billing\nMy parcel is late,delivery\n")
+    endpoint = f"--endpoint=http://127.0.0.1:{server.server_port}/v1"
+
+    def ask(*settings):
+        flags = [f"--llm-setting={own}" for own in settings]
+        return CliRunner().invoke(
+            app, ["ask", "Hi", f"--client={site}", "--llm=m", endpoint, *flags]
+        )
+
+    remedy = re.search(r"--llm-setting (\w+=\w+)", ask().stderr)[1]
+    assert "Answer: delivery" in ask(remedy, "options.stop=null", "timeout=5").stdout
+    assert "stop" not in server.seen[-1].body
+    assert "did you mean 'retries'" in ask("retrys=1").stderr
+    assert "given twice" in ask("endpoint=http://127.0.0.1/v1").stderr
+
+
+@pytest.mark.parametrize(
+    ("message", "remedy"),
+    [
+        ("This model's maximum context length is 8 tokens", "context_length=N"),
+        ("'temperature' does not support 0", "options.temperature=null"),
+    ],
+)
+def test_a_refusal_without_a_code_names_its_setting(server, message, remedy):
+    with pytest.raises(DisticlError, match=f"--llm-setting {remedy}"):
+        generate(server.llm(send({"error": message}, 400)), ["a"], 5, None)
+
+
+def test_a_server_that_cuts_prompts_is_noticed(server, capsys):
+    def cutting(handler):
+        tokens = min(50, len(handler.body["prompt"].split()))
+        send({"choices": [{"text": "a"}], "usage": {"prompt_tokens": tokens}})(handler)
+
+    generate(server.llm(cutting), ["a " * 20, "b " * 60, "c " * 70], 5, None)
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert re.search(r"cut 2 of 3 prompts; .*`context_length`", warning)

@@ -8,6 +8,7 @@ from typer import echo
 import disticl
 from disticl.cli.options import Answering, Choices, Clients, Embedding, FromStudy
 from disticl.errors import DisticlError, printable
+from disticl.settings.names import NO_LLM
 
 if TYPE_CHECKING:
     from disticl.icl.settings.tasks import Task
@@ -75,16 +76,41 @@ def for_answers(
     return from_flags(clients, embedding, **settings), options | {"prices": answering.prices or ()}
 
 
+def _llm_entry(name: str | None, own: Answering) -> dict[str, Any] | str | None:
+    """As a study would list it under `llms`, which is also how it is checked."""
+    from disticl.settings.reading import parse
+
+    flags = {"endpoint": own.endpoint, "api_key_env": own.api_key_env, "chat": own.chat}
+    entry: dict[str, Any] = {key: value for key, value in flags.items() if value}
+    if not (entry or own.llm_settings):
+        return name
+    if not name or name == NO_LLM:
+        raise DisticlError("--endpoint, --api-key-env, --chat and --llm-setting need --llm")
+    entry["name"], options = name, dict[str, Any]()
+    for pair in own.llm_settings or []:
+        key, _, value = pair.partition("=")
+        if not value:
+            raise DisticlError("--llm-setting takes KEY=VALUE, such as alternatives=0")
+        if key == "skip":
+            raise DisticlError("`skip` is for studies; to answer without the LLM, leave out --llm")
+        inner = key.removeprefix("options.")
+        given, field = (options, inner) if inner != key else (entry, key)
+        if field in given:
+            raise DisticlError(f"the LLM's `{key}` is given twice; keep one of them")
+        nested = value.startswith(("{", "["))
+        given[field] = parse(value, f"--llm-setting {key}") if nested else value
+    if options and entry.setdefault("options", options) is not options:
+        raise DisticlError("give --llm-setting either `options` or options.NAME, not both")
+    return entry
+
+
 def _settings(choices: Choices, own: Answering) -> dict[str, Any]:
-    served = {"endpoint": own.endpoint, "api_key_env": own.api_key_env, "chat": own.chat}
-    if any(served.values()) and not choices.llm:
-        raise DisticlError("--endpoint, --api-key-env and --chat need --llm")
     words = [pair.rpartition("=")[::2] for pair in own.label_words or []]
     if not all(map(all, words)):
         raise DisticlError("--label-word takes LABEL=WORD")
     plain = ("mix", "calibrate", "order", "scoring", "instruction", "vote_scale", "proxy", "public")
     return {key: getattr(own, key) for key in plain} | {
-        "llm": {"name": choices.llm} | served if any(served.values()) else choices.llm,
+        "llm": _llm_entry(choices.llm, own),
         "model": choices.model,
         "template": own.template.replace(r"\n", "\n"),
         "separator": own.separator.replace(r"\n", "\n"),

@@ -41,7 +41,8 @@ class Group:
 
     def refuse(self, reason: str, but: tuple[str, ...] = ()) -> None:
         for name in sorted(self.given - {*but}):
-            flag = name.replace("_", "-").removesuffix("s" * (name in ("prices", "label_words")))
+            repeated = name in ("prices", "label_words", "llm_settings")
+            flag = name.replace("_", "-").removesuffix("s" * repeated)
             raise DisticlError(f"--{flag} {reason}")
 
 
@@ -187,6 +188,12 @@ class Answering(Group):
     endpoint: Annotated[str | None, Option(help="An OpenAI-compatible API with the LLM.")] = None
     api_key_env: Annotated[str | None, Option(help="The variable that holds its key.")] = None
     chat: Annotated[bool, Option("--chat", help="Use the LLM's chat template or API.")] = False
+    llm_settings: Annotated[
+        list[str] | None,
+        Option(
+            "--llm-setting", help="KEY=VALUE of an `llms` entry, such as alternatives=0; repeat it."
+        ),
+    ] = None
     mix: Annotated[float, Option(help="The vote's weight beside the LLM, from 0 to 1.")] = 0
     calibrate: Annotated[bool, Option("--calibrate", help="Contextual calibration.")] = False
     instruction: Annotated[str, Option(help="The prompt's first line.")] = ""

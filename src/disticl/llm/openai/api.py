@@ -1,5 +1,6 @@
 """Requests to an OpenAI-compatible server: time-outs, retries, and the count of what they cost."""
 
+import re
 import ssl
 import threading
 import time
@@ -14,6 +15,7 @@ from tenacity import wait_exponential_jitter as exponential
 from disticl.errors import DisticlError, printable
 from disticl.llm.openai.keys import api_key, scrub_message
 from disticl.llm.openai.replies import Reply, Usage, complaint, retry_after
+from disticl.llm.openai.truncation import TokenCounts
 from disticl.replies import TooLargeError, read_reply
 from disticl.settings.llms import LLM
 
@@ -26,9 +28,14 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class _TransientError(Exception):
     """A failure that another try may not meet."""
 
-    def __init__(self, reason: str, wait: float = 0.0) -> None:
+    def __init__(self, reason: str, wait: float = 0.0, remedy: str = "") -> None:
         super().__init__(reason)
-        self.wait = wait
+        self.wait, self.remedy = wait, remedy and f"; {remedy}"
+
+
+def entry_key(key: str, value: str = "N") -> str:
+    """A key of an `llms` entry for a message, with the flag that `ask` and `api` have for it."""
+    return f"`{key}` (--llm-setting {key}={value})"
 
 
 class Api:
@@ -36,7 +43,7 @@ class Api:
 
     def __init__(self, entry: LLM) -> None:
         self._entry, self.key = entry, api_key(entry)
-        self._lock = threading.Lock()
+        self._lock, self.token_counts = threading.Lock(), TokenCounts()
         self.usage = {"prompt_tokens": 0, "completion_tokens": 0, "requests": 0}
         try:
             self._url = httpx.URL(f"{entry.endpoint}{'/chat' * entry.chat}/completions")
@@ -69,10 +76,13 @@ class Api:
         if body.get("max_completion_tokens") is not None:  # OpenAI refuses the two together
             del body["max_tokens"]
         try:
-            return retrying(self._send, {k: v for k, v in body.items() if v is not None})
+            reply = retrying(self._send, {k: v for k, v in body.items() if v is not None})
         except _TransientError as error:
             tries = f" (tried {self._entry.retries + 1} times)" * bool(self._entry.retries)
-            raise self._error(f"{error}{tries}") from None
+            raise self._error(f"{error}{tries}{error.remedy}") from None
+        if reply.usage and reply.usage.prompt_tokens:
+            self.token_counts.add(text, reply.usage.prompt_tokens)
+        return reply
 
     def _send(self, body: dict[str, Any]) -> Reply:
         deadline = time.monotonic() + self._entry.timeout
@@ -82,7 +92,8 @@ class Api:
         except TooLargeError as error:
             raise self._error(str(error)) from None
         except httpx.TimeoutException:
-            raise _TransientError(f"no answer within {self._entry.timeout:g} s") from None
+            reason = f"no answer within {self._entry.timeout:g} s"
+            raise _TransientError(reason, remedy=f"raise {entry_key('timeout')}") from None
         except httpx.ConnectError as error:
             if _is_about_a_certificate(error):
                 raise self._error(f"cannot connect: {error}; see SSL_CERT_FILE") from None
@@ -90,7 +101,7 @@ class Api:
         except httpx.HTTPError:
             raise _TransientError("the connection broke") from None
         if response.status_code != 200:
-            raise self._refusal(response, content)
+            raise self._refusal(response, content, body)
         try:
             reply = Reply.model_validate_json(content)
         except ValidationError:
@@ -102,7 +113,7 @@ class Api:
             self.usage["requests"] += 1
         return reply
 
-    def _refusal(self, response: httpx.Response, content: bytes) -> Exception:
+    def _refusal(self, response: httpx.Response, content: bytes, body: dict[str, Any]) -> Exception:
         status, (message, codes) = response.status_code, complaint(content)
         if status == 401:  # its message is the likeliest to hold parts of the key
             variable = self._entry.api_key_env
@@ -111,23 +122,37 @@ class Api:
         reason = f"HTTP {status}: {self._quoted(message)}" if message else f"HTTP {status}"
         if status == 404:
             return self._error(f"{reason}; check `endpoint`, `name` and `chat`")
-        if codes & {"context_length_exceeded", "exceed_context_size_error"}:
-            return self._error(f"{reason}; set or lower `context_length`")
-        if codes & {"unsupported_parameter", "unsupported_value"}:
-            return self._error(f"{reason}; change or remove it under `options`")
         transient = status in (408, 409, 429) or (status >= 500 and status != 501)
+        if remedy := _remedy("" if transient else message, codes, body):
+            return self._error(f"{reason}; {remedy}")
         if not transient or "insufficient_quota" in codes:
             return self._error(reason)
         wait = retry_after(response.headers.get("Retry-After", ""))
         if wait > _LONGEST_WAIT:
             return self._error(f"{reason}; it asks to wait {wait:.0f} s, so run again later")
-        return _TransientError(reason, wait)
+        remedy = f"lower {entry_key('concurrency')}" * (status == 429)
+        return _TransientError(reason, wait, remedy)
 
     def _quoted(self, message: str) -> str:
         return printable(scrub_message(message, self.key))[:300]
 
     def _error(self, reason: str) -> DisticlError:
         return DisticlError(f"{self._entry.label}: {reason}")
+
+
+def _remedy(message: str, codes: set[str], body: dict[str, Any]) -> str | None:
+    """The key to set where a server refuses a part of the request. Servers word that freely."""
+    said = " ".join([message, *codes]).lower()
+    if re.search(r"context.(length|size|window)", said):
+        return f"set or lower {entry_key('context_length')}"
+    if body.get("logprobs") and re.search(r"log.?prob", said):
+        return f"set {entry_key('alternatives', '0')} to 0, or to as many as the server allows"
+    fields = [key for key in body if key not in ("model", "prompt", "messages")]
+    named = [key for key in fields if re.search(rf"\b{re.escape(key)}\b", said)]
+    if named or codes & {"unsupported_parameter", "unsupported_value"}:
+        flag = f"--llm-setting options.{named[0] if named else 'NAME'}=null"
+        return f"change or remove it under `options` ({flag})"
+    return None
 
 
 def _pause(state: RetryCallState) -> float:

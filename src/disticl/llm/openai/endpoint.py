@@ -1,14 +1,16 @@
 """A model behind an OpenAI-compatible API, such as OpenAI's own, vLLM's or llama.cpp's."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from threading import Event
+from typing import TypeVar
 
 import numpy as np
 
+from disticl.cuts import Cuts, Limit
 from disticl.llm.base import Scores
-from disticl.llm.openai.api import Api
+from disticl.llm.openai.api import Api, entry_key
 from disticl.llm.openai.keys import scrub_answer
 from disticl.llm.openai.matching import (
     by_first_token,
@@ -29,13 +31,19 @@ _CHOOSE = "Complete the last line of the text below. Answer with one of these an
 _CONTINUE = "Complete the last line of the text below. Answer with one line of plain text."
 _BYTES_PER_TOKEN = 3  # cautious for English, which has about four
 _TEMPLATE_TOKENS = 64  # allowed for a chat template
+_TOO_LONG = (
+    f"enlarge the server's context, or set {entry_key('context_length')} so that whole examples "
+    "are dropped instead"
+)
+
+T = TypeVar("T")
 
 
 class EndpointLLM:
     precision = ""
 
     def __init__(self, entry: LLM) -> None:
-        self._entry, self._api = entry, Api(entry)
+        self._entry, self._api, self._cuts = entry, Api(entry), Cuts()
 
     @property
     def identity(self) -> str:
@@ -66,10 +74,19 @@ class EndpointLLM:
         self, prompts: Sequence[str], labels: Sequence[str], rule: Scoring
     ) -> Iterator[tuple[int, Scores]]:
         """Both rules score alike: perplexity needs the prompt's log-probabilities."""
-        return in_parallel(partial(self._score, labels), prompts, self._entry.concurrency)
+        return self._each(partial(self._score, labels), prompts)
 
     def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[tuple[int, str]]:
-        return in_parallel(partial(self._complete, max_tokens), prompts, self._entry.concurrency)
+        return self._each(partial(self._complete, max_tokens), prompts)
+
+    def _each(
+        self, ask: Callable[[str, Event], T], prompts: Sequence[str]
+    ) -> Iterator[tuple[int, T]]:
+        yield from in_parallel(ask, prompts, self._entry.concurrency)
+        self._cuts.add(
+            Limit(f"by its token counts, {self._entry.label}", "prompts", _TOO_LONG),
+            *self._api.token_counts.take(),
+        )
 
     def probe(self, labels: Sequence[str]) -> None:
         """One tiny request, of the kind that these labels will take. A generation task has none."""

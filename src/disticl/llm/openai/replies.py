@@ -68,14 +68,14 @@ class Reply(BaseModel):
 
 
 def complaint(content: bytes) -> tuple[str, set[str]]:
-    """An error's message, and its type and code. A body that is not JSON has neither."""
+    """An error's message, and its type, code and parameter. A body that is not JSON has neither."""
     with suppress(ValueError, AttributeError, RecursionError):
         body = json.loads(content)
         error = body.get("error") or body
         if isinstance(error, str):
             return error, set()
         message = error.get("message") or error.get("detail")
-        codes = {str(error.get("type")), str(error.get("code"))}
+        codes = {str(error.get(key)) for key in ("type", "code", "param")}
         return message if isinstance(message, str) else "", codes
     return "", set()
 

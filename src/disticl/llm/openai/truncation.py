@@ -1,0 +1,48 @@
+"""Tell from the replies' token counts which prompts a server has cut without a word.
+
+Its tokenizer is unknown, so this is evidence and no proof. Ollama cuts a prompt to its context's
+size, or to one token less, and reports that as the prompt's length.
+"""
+
+import threading
+from typing import NamedTuple
+
+_CONTEXT_STEP = 512  # contexts are multiples of this
+_CHARACTERS_PER_TOKEN = 8  # twice what English has, spaces aside
+_SPREAD = 1.1  # prompts of equally many tokens rarely differ by more in their characters
+
+
+class _Prompt(NamedTuple):
+    tokens: int  # as the server counted them
+    fewest: float  # that any tokenizer makes of it
+    characters: int
+
+
+class TokenCounts:
+    """Safe to use from several threads."""
+
+    def __init__(self) -> None:
+        self._prompts, self._lock = dict[int, _Prompt](), threading.Lock()
+        self._most = 0  # tokens that the server has ever read of a prompt
+
+    def add(self, text: str, tokens: int) -> None:
+        """A prompt that is sent twice counts once."""
+        words = text.split()
+        fewest = max(len(words), sum(map(len, words)) / _CHARACTERS_PER_TOKEN)
+        with self._lock:
+            self._prompts[hash(text.rstrip(" "))] = _Prompt(tokens, fewest, len(text))
+            self._most = max(self._most, tokens)
+
+    def take(self) -> tuple[int, int]:
+        """How many prompts were cut since the last call, and how many were counted."""
+        with self._lock:
+            prompts, self._prompts, most = list(self._prompts.values()), {}, self._most
+        longest = [own for own in prompts if own.tokens == most]
+        sizes = [own.characters for own in longest]
+        at_limit = (
+            most % _CONTEXT_STEP in (0, _CONTEXT_STEP - 1)
+            or any(own.tokens < own.fewest for own in longest)
+            or (most >= _CONTEXT_STEP and len(sizes) > 2 and max(sizes) > _SPREAD * min(sizes))
+        )
+        cut = [o.tokens < o.fewest or (at_limit and o.tokens == most) for o in prompts]
+        return sum(cut), len(cut)
