@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from disticl import DisticlError
 from disticl.cli import app
 from disticl.data import sheets
+from disticl.live.server.network import LiveNetwork, NoSiteError
 from disticl.retrieval.encoder import Encoder
 
 ADDED = ["label", "probability", "nearest_site", "nearest_distance", "label_note"]
@@ -132,3 +133,35 @@ def test_an_off_topic_or_unsure_text_gets_no_label(ask, connect, files):
     ):
         with pytest.raises(DisticlError, match=next(iter(options))):
             federation.ask(texts[0], **options)
+
+
+@pytest.fixture
+def in_twos(monkeypatch, tmp_path):
+    """A file of five texts, the first four too long for the encoder, answered two at a time."""
+    monkeypatch.setattr(LiveNetwork, "batch_size", 2)
+    texts = [*(f"{'Dear desk. ' * 99}Parcel {n}" for n in range(4)), "I was charged twice"]
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "new.csv", index=False)
+    return "--file", tmp_path / "new.csv", "--out", tmp_path / "out.csv"
+
+
+def test_one_warning_counts_the_cut_texts_of_all_batches(ask, in_twos):
+    (warning,) = [line for line in ask(*in_twos).stderr.splitlines() if "Warning" in line]
+    assert "cut 4 of 5 texts" in warning
+
+
+def test_answers_from_before_the_last_site_died_are_kept(ask, in_twos, monkeypatch):
+    replies, rounds = LiveNetwork._replies, iter(range(2))
+
+    def dying(*arguments, **options):
+        if next(rounds, None) is None:
+            raise NoSiteError("no site answered")
+        return replies(*arguments, **options)
+
+    monkeypatch.setattr(LiveNetwork, "_replies", dying)
+    result = ask(*in_twos)
+    assert (result.exit_code, '3 marked "not answered"' in result.stdout) == (1, True)
+    rows = grid(in_twos[-1])[1:]
+    assert [bool(row[1]) for row in rows] == [True, True, False, False, False]
+    assert {row[-1] for row in rows[2:]} == {"not answered: no site answered"}
+    assert ask(*in_twos).exit_code == 1  # with no answer at all, nothing is overwritten
+    assert grid(in_twos[-1])[1:] == rows

@@ -23,6 +23,7 @@ from disticl.errors import DisticlError, print_warning, printable
 
 if TYPE_CHECKING:
     from disticl.data.columns import Dialect, TextColumn
+    from disticl.data.sheets import Sheet
     from disticl.live.server.answers import Answer
 
 _DECIDERS = {
@@ -71,16 +72,32 @@ def ask(
     with federation:
         if sheet:
             echo(f"Labelling {count(len(texts), 'text')}", err=True)
-        for answer in federation.ask_many(texts, **options):
-            cells += [_cells(answer)] if sheet else []
-            if as_json or not sheet:
-                echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
+        try:
+            for answer in federation.ask_many(texts, **options):
+                cells += [_cells(answer)] if sheet else []
+                if as_json or not sheet:
+                    echo(json.dumps(asdict(answer)) if as_json else _describe(answer))
+        except (DisticlError, KeyboardInterrupt) as error:
+            if sheet and out and cells:  # these were paid for
+                _write(sheet, out, cells, as_json, str(error) or "the command was stopped")
+            raise
     if sheet and out:
-        found, empty = iter(cells), [None] * (len(_ADDED) - 1) + ["the text is empty"]
-        sheet.write(out, _ADDED, [next(found) if own else empty for own in sheet.texts])
-        labelled = sum(own[0] is not None for own in cells)
-        summary = f"Wrote {out}: {count(len(sheet.rows), 'row')}, {labelled:,} with a label"
-        echo(printable(summary), err=as_json)
+        _write(sheet, out, cells, as_json)
+
+
+def _write(
+    sheet: "Sheet", out: Path, cells: list[list[object]], as_json: bool, failure: str = ""
+) -> None:
+    """`cells` are those of the first texts. After a `failure` the others are marked."""
+    from disticl.data.files import count
+
+    blank: list[object] = [None] * (len(_ADDED) - 1)
+    answers, unanswered = iter(cells), [*blank, f"not answered: {printable(failure)}"]
+    rows = [next(answers, unanswered) if o else [*blank, "the text is empty"] for o in sheet.texts]
+    sheet.write(out, _ADDED, rows)
+    labelled, left = sum(own[0] is not None for own in cells), rows.count(unanswered)
+    summary = f"Wrote {out}: {count(len(sheet.rows), 'row')}, {labelled:,} with a label"
+    echo(printable(summary + f', {left:,} marked "not answered"' * bool(left)), err=as_json)
 
 
 def readings(
