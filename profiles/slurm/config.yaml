@@ -25,15 +25,16 @@ set-resources:
   embed:
     slurm_partition: ?gpu_partition
     gpu: 1
+  # An LLM in int8 runs on cores alone. Its job has the input `cpu_model`.
   extract_features:
-    slurm_partition: ?gpu_partition
-    gpu: 1
+    slurm_partition: ?f"{cpu_partition} if input.cpu_model else {gpu_partition}"
+    gpu: 0 if input.cpu_model else 1
   paraphrase:
-    slurm_partition: ?gpu_partition
-    gpu: 1
+    slurm_partition: ?f"{cpu_partition} if input.cpu_model else {gpu_partition}"
+    gpu: 0 if input.cpu_model else 1
   infer:
-    slurm_partition: ?gpu_partition
-    gpu: 1
+    slurm_partition: ?f"{cpu_partition} if input.cpu_model else {gpu_partition}"
+    gpu: 0 if input.cpu_model else 1
   train:
     slurm_partition: ?gpu_partition
     gpu: 1

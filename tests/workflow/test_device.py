@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -8,7 +9,9 @@ import torch
 
 from disticl.errors import DisticlError
 from disticl.icl.estimate import estimate
+from disticl.retrieval.encoder import Encoder
 from disticl.runner.device import claim
+from disticl.settings.names import DEFAULT_ENCODER
 
 
 @pytest.fixture
@@ -42,6 +45,36 @@ def test_a_job_that_needs_a_gpu_names_an_old_driver(old_driver, device, rule, re
 def test_other_jobs_go_on(old_driver, device, rule, gpu, visible):
     claim(device, rule, {"gpu": gpu})
     assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
+
+
+@pytest.mark.parametrize(("device", "expected"), [("cpu", "cpu"), ("auto", "mps")])
+def test_the_cpu_hides_apples_accelerator_from_the_encoder(monkeypatch, device, expected):
+    def stop(model, device):
+        raise SystemExit(str(device))
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr("sentence_transformers.SentenceTransformer.to", stop)
+    claim(device, "embed", {})
+    with pytest.raises(SystemExit, match=f"^{expected}$"):
+        Encoder(DEFAULT_ENCODER).check()
+
+
+def test_an_llm_in_int8_asks_a_cluster_for_cores_and_no_gpu(new_workflow, root):
+    llms = [{"name": "any/model", "precision": own} for own in ("int8", "bf16")]
+    study = {"llms": llms, "methods": ["zero_shot"]}
+    names = {"DISTICL_CPU_PARTITION": "2024-17", "DISTICL_GPU_PARTITION": "gpu-a"}
+    options = "--dry-run", "--profile", root / "profiles/slurm"
+    output = new_workflow().run(study, *options, cores=8, env=names)
+    asked = {
+        tuple(re.findall(r"threads: \d+|\bgpu=\d|partition=[\w-]+", job))
+        for job in re.findall(r"rule infer:(?:\n .*)*", output)
+    }
+    assert {*map(frozenset, asked)} == {
+        frozenset({"threads: 8", "gpu=0", "partition=2024-17"}),
+        frozenset({"gpu=1", "partition=gpu-a"}),
+    }
 
 
 def test_the_plans_time_on_a_gpu_follows_the_precision(make_plan, monkeypatch):

@@ -22,7 +22,7 @@ os.environ.setdefault(
 study = Rules(workflow)
 plan = study.plan
 upstream, setting, outputs_of = study.upstream, study.setting, study.outputs_of
-outdated, llm_threads = study.outdated, study.llm_threads
+outdated, llm_threads, cpu_model = study.outdated, study.llm_threads, study.cpu_model
 
 PIPELINE = plan.study.pipeline
 PREFIX = "knnper_" if PIPELINE == "knnper" else ""  # of the scripts that each paper has its own of
@@ -94,16 +94,21 @@ def ridge_minutes(wildcards, input, attempt):
     return 3 * needs.light_minutes(input.vectors, attempt)
 
 
+def model_minutes(rule, input, work, attempt, shards=1):
+    on_cpu = bool(input.get("cpu_model"))
+    return needs.model_minutes(rule, input.model, work, shards, attempt, on_cpu)
+
+
 def embed_minutes(wildcards, input, attempt):
-    return needs.model_minutes("embed", input.model, [input.dataset], 1, attempt)
+    return model_minutes("embed", input, [input.dataset], attempt)
 
 
 def infer_minutes(wildcards, input, attempt):
-    return needs.model_minutes("infer", input.model, input.retrieved, plan.study.shards, attempt)
+    return model_minutes("infer", input, input.retrieved, attempt, plan.study.shards)
 
 
 def paraphrase_minutes(wildcards, input, attempt):
-    return needs.model_minutes("paraphrase", input.model, [input.dataset], 1, attempt)
+    return model_minutes("paraphrase", input, [input.dataset], attempt)
 
 
 def federated_memory(wildcards, attempt):

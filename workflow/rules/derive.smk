@@ -40,6 +40,7 @@ rule paraphrase:
     input:
         dataset=upstream("load", "merge", "swap_proxy"),
         model=upstream("download_model"),
+        cpu_model=cpu_model,
     output:
         out=stored("paraphrase"),
     log:

@@ -6,6 +6,7 @@ rule infer:
         trial_datasets=upstream(*DATASET, named="trial_datasets", optional=True),
         trials=upstream("retrieve", named="trials", optional=True),
         model=upstream("download_model"),
+        cpu_model=cpu_model,
     output:
         out=stored("infer"),
     log:

@@ -3,6 +3,7 @@ rule extract_features:
     input:
         dataset=upstream(*DATASET),
         model=upstream("download_model"),
+        cpu_model=cpu_model,
     output:
         out=stored("extract_features"),
     log:

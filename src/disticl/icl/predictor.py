@@ -116,16 +116,14 @@ class Predictor:
     def _score(
         self, llm: LanguageModel, questions: Sequence[Question]
     ) -> tuple[Doubles, Ints, int]:
-        labels, folder = self.prompt.labels, self.cache_dir and self.cache_dir / "scores"
+        labels = self.prompt.labels
         shown, dropped = self._arrange(questions, partial(llm.fitting, labels=labels))
         prompts = self._prompts(shown, [question.query for question in questions])
         if self.calibrate:
             prompts += self._prompts(
                 shown, [in_every_column(self.prompt.template, _CONTENT_FREE)] * len(shown)
             )
-        # An endpoint's scores for such labels take two requests, unlike those that caches may hold.
-        spaced = ["after a space"] * (after_a_space(labels) and bool(llm.usage))
-        cache = Cache(folder, [llm.identity, self.scoring, labels, *spaced])
+        cache = score_cache(self.cache_dir, llm, self.scoring, labels)
         stream = partial(llm.stream, labels=labels, rule=self.scoring)
         scores = np.reshape(cache.rows(prompts, stream, "scoring", "prompts"), (-1, len(labels)))
         odds = _normalised(np.exp(scores - np.nan_to_num(scores.max(axis=1, keepdims=True))))
@@ -168,6 +166,14 @@ class Predictor:
                 )
         dropped = [len(q.labels) - len(shots) for q, shots in zip(questions, shown, strict=True)]
         return shown, np.array(dropped, np.int64)
+
+
+def score_cache(
+    cache_dir: Path | None, llm: LanguageModel, scoring: Scoring, labels: Sequence[str]
+) -> Cache:
+    # An endpoint's scores for such labels take two requests, unlike those that caches may hold.
+    spaced = ["after a space"] * (after_a_space(labels) and bool(llm.usage))
+    return Cache(cache_dir and cache_dir / "scores", [llm.identity, scoring, labels, *spaced])
 
 
 def _shots(question: Question, places: Ints) -> list[Shot]:

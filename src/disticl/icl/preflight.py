@@ -11,6 +11,7 @@ from disticl.data.loading import load_dataset
 from disticl.data.sources import Source, require_unchanged
 from disticl.data.splits import proxy_rows
 from disticl.errors import DisticlError, print_warning
+from disticl.icl.cached_work import probably_cached
 from disticl.icl.methods.method_file import MethodFile
 from disticl.icl.plan.study import Plan
 from disticl.icl.settings.experiments import Case, check_partition
@@ -25,10 +26,10 @@ from disticl.settings.llms import LLM
 _PROBE_RETRIES = 2  # a few seconds
 
 
-def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
+def check(plan: Plan, wanted: Collection[str]) -> dict[str, dict[str, float]]:
     """`wanted` are the files behind this run's targets. Other experiments need not be ready.
 
-    Returns the tokens that each job with a model will read.
+    Returns the tokens that each job with a model will read, and whether they seem to be `cached`.
     """
     pending = [job for job in plan.pending() if job.path in wanted]
     for note in plan.idle_skips():
@@ -46,7 +47,11 @@ def check(plan: Plan, wanted: Collection[str]) -> dict[str, float]:
     for job in pending:
         if job.rule == "load" and job.path in datasets:
             datasets[job.path].save(checked_copy(job.path))
-    return {work.path: work.tokens for work in workload(plan, datasets)}
+    cached = probably_cached(plan, datasets)
+    return {
+        work.path: {"tokens": work.tokens, "cached": work.path in cached}
+        for work in workload(plan, datasets)
+    }
 
 
 def check_data(plan: Plan, wanted: Collection[str] | None = None) -> dict[str, Dataset]:

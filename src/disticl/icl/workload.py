@@ -29,14 +29,15 @@ class Work(NamedTuple):
     tokens: float
 
 
-def workload(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Work]:
-    """For the pending jobs of these data sets, which are given before any paraphrasing."""
-    pending, seen = {job.path for job in plan.pending()}, set[str]()
+def workload(plan: Plan, datasets: Mapping[str, Dataset], finished: bool = False) -> list[Work]:
+    """For the pending jobs, and with `finished` for all. The data are before any paraphrasing."""
+    counted = set(plan.jobs) if finished else {job.path for job in plan.pending()}
+    seen = set[str]()
     totals: dict[tuple[str, str, str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
 
     def add(job: Job, model: str, items: float, tokens: float, key: str = "") -> None:
         path = plan.substitutes.get(job.path, job).path
-        if path in pending and (key or job.path) not in seen:
+        if path in counted and (key or job.path) not in seen:
             precision = job.settings.get("llm", {}).get("precision", "fp32")
             totals[path, job.rule, model, precision] += items, tokens
         seen.add(key or job.path)

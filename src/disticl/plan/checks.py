@@ -28,13 +28,13 @@ def check_models(pending: list[Job]) -> None:
     # A misspelt name is found before another model is downloaded.
     for (_, rule, _), model in uses.items():
         with _hinting(rule):
-            model_config(*_name_and_revision(model))
+            model_config(*name_and_revision(model))
     for (_, rule, chat), model in uses.items():
         with _hinting(rule):
-            _try(*_name_and_revision(model), rule, chat)
+            _try(*name_and_revision(model), rule, chat)
 
 
-def _name_and_revision(model: Job) -> tuple[str, str | None]:
+def name_and_revision(model: Job) -> tuple[str, str | None]:
     pin, own = Path(model.path), model.settings
     return own["name"], pinned_revision(pin) if pin.exists() else own["revision"]
 

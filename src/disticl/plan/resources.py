@@ -10,6 +10,7 @@ from pathlib import Path
 from disticl.files import read_pin
 
 _SLOW_GPU = 20e12 * 60  # FLOP per minute
+_CPU_NODE = 0.5e12 * 60  # eight cores in int8
 _TOKENS_PER_BYTE = {
     "embed": 0.5,  # of the compressed data set
     "paraphrase": 20.0,  # likewise; generating uses a GPU far less well than reading does
@@ -44,6 +45,9 @@ def model_memory(model: str, attempt: int) -> int:
     return round(4000 + 2.5 * model_megabytes(model)) * attempt
 
 
-def model_minutes(rule: str, model: str, work: Iterable[str], shards: int, attempt: int) -> int:
+def model_minutes(
+    rule: str, model: str, work: Iterable[str], shards: int, attempt: int, on_cpu: bool = False
+) -> int:
+    rate = _CPU_NODE if on_cpu else _SLOW_GPU
     tokens = sum(Path(path).stat().st_size for path in work) * _TOKENS_PER_BYTE[rule] / shards
-    return round(20 + tokens * model_megabytes(model) * 1e6 / _SLOW_GPU) * attempt
+    return round(20 + tokens * model_megabytes(model) * 1e6 / rate) * attempt

@@ -32,31 +32,53 @@ class Outlook(NamedTuple):
     running: list[str]  # rules
     share: float  # of the time
     seconds: float  # left
+    if_uncached: float = 0  # more seconds, should the cache lack what it seems to hold
 
     @property
     def text(self) -> str:
         doing = f" ({', '.join(self.running)})" * bool(self.running)
-        return f"{self.done} of {self.total} jobs done{doing}, about {duration(self.seconds)} left"
+        left = f"about {duration(self.seconds)} left"
+        if self.if_uncached > self.seconds:
+            left += " if the cache has the models' work"
+        return f"{self.done} of {self.total} jobs done{doing}, {left}"
 
 
 class Forecast:
     def __init__(self, run: Record) -> None:
         self._run = run
         self._finished: dict[str, Record] = {}
+        self._uncached: set[str] = set()  # rules whose work proved not to be in the cache
         self._cores = run.get("cores", 1)  # on a cluster, the most seen at work together
 
     def now(self) -> Outlook:
         now, jobs = time.time(), self._run["jobs"]
-        spent, earned, left = (defaultdict[str, float](float) for _ in range(3))
-        running, current = Counter[str](), dict[str, float]()
-        for job in jobs:
-            rule, cost = job["rule"], _cost(job)
-            record = self._finished.get(job["log"]) or job_record(job["log"])
-            share = 1.0 if "ended" in record else record.get("share", 0.0)
+        records = [self._finished.get(job["log"]) or job_record(job["log"]) for job in jobs]
+        running = Counter[str]()
+        for job, record in zip(jobs, records, strict=True):
             if "ended" not in record:
-                running[rule] += record.get("threads", 0)
+                running[job["rule"]] += record.get("threads", 0)
+                # Only work that is not in the cache is reported as progress.
+                if job.get("cached") and record.get("share", 0) > 0:
+                    self._uncached.add(job["rule"])
             elif not record["error"]:
                 self._finished[job["log"]] = record
+        self._cores = max(self._cores, running.total())
+        cached = [bool(job.get("cached")) and job["rule"] not in self._uncached for job in jobs]
+        costs = [_cost(job, own) for job, own in zip(jobs, cached, strict=True)]
+        seconds = self._core_seconds(records, costs, now) / self._cores
+        doubtful = [
+            j for j, own, r in zip(jobs, cached, records, strict=True) if own and "ended" not in r
+        ]
+        more = sum(_cost(job, False) - _cost(job, True) for job in doubtful) / self._cores
+        elapsed = now - self._run["started"]
+        share = elapsed / max(elapsed + seconds, 1e-9)
+        return Outlook(len(self._finished), len(jobs), list(+running), share, seconds, more)
+
+    def _core_seconds(self, records: list[Record], costs: list[float], now: float) -> float:
+        spent, earned, left = (defaultdict[str, float](float) for _ in range(3))
+        current = dict[str, float]()
+        for job, record, cost in zip(self._run["jobs"], records, costs, strict=True):
+            rule, share = job["rule"], 1.0 if "ended" in record else record.get("share", 0.0)
             if share >= _TELLING_SHARE:
                 seconds = record.get("ended", now) - record["started"] + _START_SECONDS
                 spent[rule] += seconds * record["threads"]
@@ -64,18 +86,15 @@ class Forecast:
                 if share < 1:
                     current[rule] = seconds * record["threads"] / (share * cost)
             left[rule] += (1 - share) * cost
-        self._cores = max(self._cores, running.total())
         # A job that found its work in the cache says little, so one under way counts for more.
         paces = {rule: spent[rule] / earned[rule] for rule in spent} | current
-        seconds = sum(cost * paces.get(rule, 1) for rule, cost in left.items()) / self._cores
-        elapsed = now - self._run["started"]
-        share = elapsed / max(elapsed + seconds, 1e-9)
-        return Outlook(len(self._finished), len(jobs), list(+running), share, seconds)
+        return sum(cost * paces.get(rule, 1) for rule, cost in left.items())
 
 
-def _cost(job: Record) -> float:
+def _cost(job: Record, cached: bool) -> float:
     """In seconds of one core. A model's size is known once it is downloaded."""
-    size = model_megabytes(job["model"]) if job["tokens"] and Path(job["model"]).is_file() else 0
+    reads = job["tokens"] and not cached
+    size = model_megabytes(job["model"]) if reads and Path(job["model"]).is_file() else 0
     return float(
         _SECONDS.get(job["rule"], _USUAL_SECONDS) + job["tokens"] * size / _MEGABYTE_TOKENS
     )

@@ -40,6 +40,7 @@ def run_job(main: Callable[..., None], snakemake: Any) -> None:
     arguments: dict[str, Any] = {name: _paths(value) for name, value in files if value}
     arguments |= {name: value for name, value in snakemake.params.items() if value is not ...}
     arguments.pop("outdated", None)
+    on_cpu = arguments.pop("cpu_model", None)
     path = Path(snakemake.log[0])
     # The log stays open, because libraries keep the stream that they find when imported.
     log = path.open("w", encoding="utf-8")
@@ -49,6 +50,7 @@ def run_job(main: Callable[..., None], snakemake: Any) -> None:
         try:
             with machine_errors():
                 device = snakemake.config.get("device", "auto")
+                device = "auto" if on_cpu and device == "cuda" else device
                 claim(device, snakemake.rule, dict(snakemake.resources.items()))
                 main(**arguments)
         except KeyboardInterrupt:

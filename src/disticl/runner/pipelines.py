@@ -48,8 +48,8 @@ def _plan_icl(study: Study, bundle: Path) -> Plan:
         raise
 
 
-def preflight(plan: WorkPlan, wanted: Collection[str]) -> dict[str, float]:
-    """Check what the `wanted` files need. Returns the tokens that jobs with a model will read."""
+def preflight(plan: WorkPlan, wanted: Collection[str]) -> dict[str, dict[str, float]]:
+    """Check what the `wanted` files need. Returns what the forecast must know of jobs, by path."""
     # Imported late, so that dry runs and cluster jobs stay light.
     if isinstance(plan, Plan):
         from disticl.icl.preflight import check

@@ -25,6 +25,7 @@ from disticl.settings.reading import read_settings
 Lookup = Callable[[Any], Any]  # from a job's wildcards
 
 _POOLS = "DISTICL_POOLS"  # a cluster's jobs inherit it
+_CPU_NODE_THREADS = 8  # or the profile's `cores`, if those are fewer
 
 
 class RuleError(Exception):
@@ -140,7 +141,17 @@ class Rules:
         workflow = self._workflow
         planned_for_cluster = workflow.dryrun and workflow.resource_settings.nodes
         on_cluster = workflow.non_local_exec or workflow.remote_exec or planned_for_cluster
-        return self.plan.study.threads or (1 if on_cluster else int(workflow.cores))
+        cluster_threads = _CPU_NODE_THREADS if self.cpu_model(wildcards) else 1
+        return self.plan.study.threads or (cluster_threads if on_cluster else int(workflow.cores))
+
+    def cpu_model(self, wildcards: Any) -> list[str]:
+        """The job's model once more if it is in int8, which never uses a GPU.
+
+        It is an input, because that is all that a profile's expressions can see of a job.
+        """
+        job = self.job(wildcards)
+        in_int8 = job.settings["llm"].get("precision") == "int8"
+        return [model.path for model in job.upstream("model") if in_int8]
 
     def begin(self) -> None:
         """Check the study, and record the run's jobs for its progress and `disticl status`."""
@@ -148,7 +159,7 @@ class Rules:
         if self._workflow.local_exec:
             switch_off_rate_limiter(self._workflow)
         with one_line_errors():
-            tokens = preflight(plan, {str(path) for job in dag.jobs for path in job.output})
+            work = preflight(plan, {str(path) for job in dag.jobs for path in job.output})
         files = [os.path.relpath(path) for path in self._workflow.overwrite_configfiles]
         if replaces_another(plan, files):
             print_warning(
@@ -160,8 +171,9 @@ class Rules:
             {
                 "rule": job.rule.name,
                 "log": str(job.log[0]),
-                "tokens": tokens.get(str(job.output[0]), 0),
+                "tokens": 0,
                 "model": str(job.input.get("model") or ""),
+                **work.get(str(job.output[0]), {}),
             }
             for job in dag.needrun_jobs()
             if job.log
