@@ -120,3 +120,27 @@ def test_data_are_read_once_and_only_as_they_were_planned(make_plan, run_jobs, r
     monkeypatch.setattr(loading, "_from_files", None)
     run_jobs([load])
     assert Path(load.path).exists()
+
+
+def test_a_killed_job_is_counted_at_once_and_after_a_second_pass(make_plan):
+    plan = make_plan()
+    log = Path(f"results/store/logs/infer/{Path(plan.paths('infer')[0]).stem}.log")
+    job = {"rule": "infer", "log": str(log), "tokens": 0, "model": ""}
+    records.begin_run(plan.folder, [job], pools="none")
+    records.JobRecord(log, 1)
+    state = log.with_suffix(".state")
+    files.write_json(state, files.read_json(state) | {"born": 0})  # its process is gone
+    assert "0 running, 1 failed" in describe(plan)
+    records.end_run(plan.folder)
+    records.begin_run(plan.folder, [], pools="none")  # which makes the tables without that LLM
+    records.end_run(plan.folder)
+    assert "0 running, 1 failed" in describe(plan)
+
+
+def test_cached_work_takes_no_time_until_a_job_proves_to_have_some():
+    files.write_json(Path("pin"), {"revision": "a", "megabytes": 1000})
+    job = {"rule": "infer", "log": "0.log", "tokens": 10**6, "model": "pin", "cached": True}
+    forecast = Forecast({"jobs": [job], "started": time.time()})
+    assert forecast.now().text.endswith("about 15 s left if the cache has the models' work")
+    files.write_json(Path("0.state"), {"threads": 1, "started": time.time(), "share": 0.001})
+    assert forecast.now().text.endswith("about 2.8 h left")

@@ -16,6 +16,7 @@ from disticl.files import FORMATS, read_json, write_json
 
 Record = dict[str, Any]
 
+KILLED = "it ended without saying why; did it run out of memory or time?"
 _INTERVAL = 2  # seconds between a job's reports
 
 
@@ -85,4 +86,9 @@ def begin_run(folder: str, jobs: Iterable[Record], **facts: Any) -> None:
 
 
 def end_run(folder: str) -> None:
-    write_json(run_path(folder), read_json(run_path(folder)) | {"ended": time.time()})
+    """A job that was killed gets its record closed here, so that a later run does not hide it."""
+    run, ending = read_json(run_path(folder)), {"ended": time.time()}
+    for job in run.get("jobs", []):
+        if (record := job_record(job["log"])) and "ended" not in record:
+            write_json(_record_path(job["log"]), record | ending | {"error": KILLED})
+    write_json(run_path(folder), run | ending)

@@ -48,8 +48,9 @@ def describe(plan: WorkPlan) -> str:
 
 def failure(record: records.Record, run: records.Record) -> str:
     """The cause, if the job failed. One that was interrupted together with its run has none."""
-    if record and "ended" not in record and "ended" in run and record["started"] > run["started"]:
-        return "it ended without saying why; did it run out of memory or time?"
+    if record and run and "ended" not in record and record["started"] > run["started"]:
+        outlived = records.is_alive(run) and not records.is_alive(record)
+        return records.KILLED * (outlived or "ended" in run)
     return printable(record.get("error") or "")
 
 
