@@ -6,10 +6,15 @@ import pytest
 
 from disticl.data.dataset import Dataset
 from disticl.errors import DisticlError
+from disticl.icl.cached_work import probably_cached
 from disticl.icl.inference import Questions
 from disticl.icl.predictor import Predictor, scaled, votes
+from disticl.icl.preflight import check_data
+from disticl.icl.wording import tempered_likelihood
 from disticl.llm.local.huggingface import HuggingFaceLLM
 from disticl.llm.prompts import Prompt
+from disticl.retrieval.vote import likelihood
+from disticl.runner.pipelines import plan_study
 
 TASK = {"k": 4, "proxy_size": 40, "clients": 4, "classes_per_client": 1}
 
@@ -29,6 +34,8 @@ def results(run_study, llm):
         "private": {"methods": ["ridge"], "sweep": {"epsilon": [0.1, 50]}, "show": ["sweep"]},
         "scales": {"methods": ["two_phase"], "sweep": {"vote_scale": [1, 0.05, "auto"]}},
         "worded": {"methods": ["zero_shot", "two_phase"], "llms": [llm], "prompt": "auto"},
+        "tuned": {"methods": ["zero_shot", "two_phase"], "llms": [llm], "prompt": "tuned"},
+        "gains": both | {"show": ["paired"], "against": {"method": "two_phase"}},
     }
     study = {"study": "sums", "datasets": ["agnews"], "llms": ["none"], "seeds": [0, 1]}
     study |= {"shards": 2, "mix_size": 10, "tasks": {"agnews": TASK}, "max_queries": 40}
@@ -126,3 +133,52 @@ def test_the_best_wording_on_the_proxy_set_is_reported_and_used(results, llm):
 def test_settings_that_cannot_work_are_refused(make_plan, task, method, message):
     with pytest.raises(DisticlError, match=message):
         make_plan(methods=[method], tasks={"helpdesk": task})
+
+
+def test_a_tuned_wording_is_the_likeliest_with_examples_like_the_methods(results, llm):
+    table = pd.read_csv(results.folder / "tables/tuned_wordings.csv", keep_default_na=False)
+    assert list(table["Examples"]) == ["none"] * 4 + ["the clients'"] * 4
+    tried = table[4:].reset_index()
+    assert tuple(tried.loc[3, ["Instruction", "Template"]]) == ("", r"{text}\nLabel: {label}")
+    (job,) = {
+        job.input_paths["trials"]: job.upstream("trials")[0]
+        for job in results.jobs("infer")
+        if job.settings.get("tuned") and "two_phase" in job.label
+    }.values()
+    data = Dataset.load(results.store / results.jobs("load")[0].path)
+    proxy, model = Questions(data, results.store / job.path), HuggingFaceLLM(llm)
+    assert not {own.query for own in proxy.items} & {o.query for o in questions(results, "tuned")}
+    assert {text for own in proxy.items for text in own.texts} <= {*data.texts[: data.n_train]}
+    task = next(g.case.task for g in results.plan.graphs if g.case.experiment == "tuned")
+    merits = [
+        tempered_likelihood(Predictor(model, own).predict(proxy.items).probabilities, proxy.labels)
+        for own in task.candidates
+    ]
+    np.testing.assert_allclose(-tried["Log loss"], merits, atol=1e-3)
+    runs = results.of("tuned", method="two_phase")
+    assert set(runs["wording"]) == {1 + np.argmax(merits)}
+    assert set(runs["setup_examples"]) == {10 * 4}
+
+
+def test_a_wording_does_not_lose_for_being_shy():
+    labels = np.zeros(10, np.int64)
+    shy, often_wrong = [[0.6, 0.4]] * 10, [[0.9, 0.1]] * 8 + [[0.3, 0.7]] * 2
+    assert likelihood(np.array(shy), labels) < likelihood(np.array(often_wrong), labels)
+    first, second = (tempered_likelihood(np.array(own), labels) for own in (shy, often_wrong))
+    assert first > second
+
+
+def test_a_gain_over_an_untuned_vote_says_so(results):
+    assert "votes at scale 1" in (results.folder / "tables/gains_paired.md").read_text()
+
+
+def test_work_is_expected_in_the_cache_only_under_the_same_settings(results, llm, monkeypatch):
+    monkeypatch.chdir(results.store)
+
+    def cached(**changes):
+        study = {"datasets": ["agnews"], "llms": [llm], "data_dir": "data", "max_queries": 40}
+        plan = plan_study(study | {"tasks": {"agnews": TASK}, "methods": ["infinite"]} | changes)
+        return {plan.jobs[path].rule for path in probably_cached(plan, check_data(plan))}
+
+    assert cached() == {"infer"}
+    assert cached(scoring="perplexity") == set()

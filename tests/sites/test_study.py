@@ -189,14 +189,14 @@ def test_the_sites_table_agrees_with_a_search_by_hand(finished):
     encoder = Encoder(DEFAULT_ENCODER, True, prefixes=("query: ", "passage: "))
     asked, stored = encoder.embed([*texts]), encoder.embed([*texts], passages=True)
     metrics = pd.read_csv(finished / "results/served/metrics.csv")
-    scale = metrics.query("method == 'two_phase' and llm == 'none'")["vote_scale"].item()
+    scales = metrics.query("llm == 'none'").set_index("method")["vote_scale"]
     found = []
     for held, kept in site_folds(texts, owners, 12):
         assert not {*held} & {*kept}
         for row in held:
             for alone, among in ((True, kept[owners[kept] == owners[row]]), (False, kept)):
                 distances = np.linalg.norm(stored[among] - asked[row], axis=1)
-                top = distances.argsort()[:5]
+                top, scale = distances.argsort()[:5], scales["singleton" if alone else "two_phase"]
                 votes = (
                     pd.Series(np.exp((distances.min() - distances[top]) / scale))
                     .groupby(labels[among[top]])

@@ -35,7 +35,7 @@ def main(
 ) -> None:
     """`runs` says which of the other inputs belong to each row."""
     table, rows = collect(runs, holders)
-    write_metrics(metrics, table.drop(columns="wordings", errors="ignore"))
+    write_metrics(metrics, table.drop(columns=["wordings", "cut"], errors="ignore"))
     write_table(details, "predictions", {name: rows[name] for name in rows.columns})
     save_serving(serving, resolved["config"], served, table)
 

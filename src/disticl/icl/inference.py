@@ -4,7 +4,6 @@ import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from disticl.arrays import Doubles, Ints
+from disticl.cuts import Cuts
 from disticl.data.dataset import Dataset
 from disticl.errors import DisticlError
 from disticl.icl.predictions import ROW, Predictions, judge
 from disticl.icl.predictor import Predictor, Question
+from disticl.icl.wording import choose_wording
 from disticl.llm.base import LanguageModel
 from disticl.llm.prompts import Prompt
 from disticl.progress import portion
-from disticl.retrieval.vote import likelihood
 from disticl.storage import read_table
 
 
@@ -110,15 +110,22 @@ def answer_pool(
             Prompt(**own | {"labels": own["labels"] or members[0].classes})
             for own in [wording, *settings.pop("wordings", [])]
         )
+        tuned = settings.pop("tuned", False)
         size, before = sum(len(own.items) for own in members), Counter(llm.usage)
-        with portion(done, size, total):
+        cuts = Cuts()
+        with portion(done, size, total), cuts.collecting():
             predictor = Predictor(llm, prompt, cache_dir=cache_dir, **settings)
-            choice = {}
+            choice: dict[str, Any] = {}
             if proxy := proxies.get(next(iter(group))):
-                predictor, choice["wordings"] = _reworded(predictor, [prompt, *others], proxy)
+                predictor, choice["wordings"] = choose_wording(
+                    predictor, [prompt, *others], proxy.items, proxy.labels, tuned
+                )
+                if tuned:
+                    choice["wording_bill"] = proxy.bills[0]["queries"]
             tables = answer(members, predictor, max_tokens)
         usage = {unit: amount - before[unit] for unit, amount in llm.usage.items()}
         notes = {"model": llm.identity, "precision": llm.precision, "usage": usage, **choice}
+        notes |= cuts.as_notes()
         answered |= {name: Predictions(t, notes) for name, t in zip(group, tables, strict=True)}
         done += size
     if total and llm.usage and not any(map(_has_an_answer, answered.values())):
@@ -127,23 +134,6 @@ def answer_pool(
             "spends its few tokens on that; turn reasoning off at the server, or check `chat`"
         )
     return answered
-
-
-def _reworded(
-    predictor: Predictor, candidates: Sequence[Prompt], proxy: Questions
-) -> tuple[Predictor, list[dict[str, Any]]]:
-    """The most accurate candidate, or of several the likeliest, and a record of each."""
-    tried, merits = [replace(predictor, prompt=prompt) for prompt in candidates], []
-    for own in tried:
-        with portion(0, 0, 1):
-            odds = own.predict(proxy.items).probabilities
-        accuracy = float((judge(odds)["prediction"] == proxy.labels).mean())
-        merits.append((accuracy, likelihood(odds, proxy.labels)))
-    best, prompts = merits.index(max(merits)), len(proxy.items) * (1 + predictor.calibrate)
-    return tried[best], [
-        prompt.model_dump() | {"accuracy": accuracy, "prompts": prompts, "chosen": n == best}
-        for n, (prompt, (accuracy, _)) in enumerate(zip(candidates, merits, strict=True))
-    ]
 
 
 def _has_an_answer(run: Predictions) -> bool:

@@ -172,6 +172,7 @@ def _as_yaml(
         ("# reads the prompt below and takes longer: `disticl run --plan` says how long.", ""),
         (f"llms: [{llm if llm == NO_LLM else _quoted(llm)}]", ""),
         ("feature_model: null", "HuggingFaceTB/SmolLM2-135M makes ridge more accurate, and slower"),
+        ("vote_scale: auto", "each method chooses how much more a nearer example's vote counts"),
         (f"max_queries: {sizes.max_queries}", "null: all"),
         (f"max_train: {sizes.max_train or 'null'}", "examples sampled from all sites; null: all"),
         ("threads: 2", "for embedding") if llm == NO_LLM else ("threads: null", "all cores"),
@@ -190,7 +191,8 @@ def _as_yaml(
         (f"    min_group: {MIN_GROUP}", "the sums leave out a label with fewer rows"),
         (f"    delta: {1 if sizes.k <= 8 else 2}", "the step between its budgets"),
         ("\n    # The prompt, which only an LLM reads.", ""),
-        *[("    prompt: auto", "try this wording and three general ones")] * (llm != NO_LLM),
+        *[("    prompt: tuned", "try this wording, three general ones and the default")]
+        * (llm != NO_LLM),
         ('    instruction: "Give each text its label."', ""),
         (f"    template: {_quoted(task.template)}", ""),
     ]

@@ -83,7 +83,7 @@ def _run(folder: Path, run: Record, row: dict[Any, Any], task: Task) -> Record:
         shutil.copyfile(source, folder / files[role])
     wording = (
         task.candidates[int(chosen(row, "wording", 1)) - 1]
-        if task.prompt == "auto"
+        if task.prompt != "fixed"
         else task.wording
     )
     entry = run.get("entry")

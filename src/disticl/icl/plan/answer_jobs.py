@@ -56,16 +56,35 @@ class CaseGraph(MethodJobs):
             return shards
         seeds = [[seed, self.run_seed(method, seed)] for seed in options.seeds]
         settings: dict[str, Any] = {"seeds": seeds}
-        weight = 1.0 if llm.name == NO_LLM else options.mix
-        if weight is not True:
+        weight, scale = self.mixture(llm)
+        if weight is not None:
             settings["weight"] = weight
-        if options.vote_scale != 1:
-            settings["scale"] = None if options.vote_scale == "auto" else options.vote_scale
+        if scale != 1:
+            settings["scale"] = scale
         if self.tunes(method, llm):
-            tuning = self.retrieve(method, options.mix_size)
-            reader = llm if weight is True else LLM(name=NO_LLM)  # a scale needs only the vote
-            inputs |= {"tuning": tuning, "tuning_answers": self.infer(tuning, reader)}
+            inputs["tuning"], inputs["tuning_answers"] = self.tuning(method, llm)
         return [Job(STAGES["mix"], shards[0].label, inputs, settings)]
+
+    def mixture(self, llm: LLM) -> tuple[float | None, float | None]:
+        """The vote's weight and scale. None stands for a value that is to be chosen."""
+        weight, scale = 1.0 if llm.name == NO_LLM else self._options.mix, self._options.vote_scale
+        return None if weight is True else weight, None if scale == "auto" else scale
+
+    def tuning(self, method: str, llm: LLM) -> tuple[Job, list[Job]]:
+        """The examples for the proxy texts on which a method's mixture is chosen, and answers."""
+        retrieved = self.retrieve(method, self._options.mix_size)
+        # A scale needs only the vote.
+        reader = llm if self.mixture(llm)[0] is None else LLM(name=NO_LLM)
+        return retrieved, self.infer(retrieved, reader)
+
+    def _wording_trials(self, method: str | None) -> Job:
+        """Proxy texts with examples like the method's. All that ask clients share one choice."""
+        size = self._options.mix_size
+        if self._task.prompt == "auto" or method == "proxy_only":
+            return self.retrieve("proxy_only", size, seeds=[0])
+        if method == "zero_shot":
+            return self.retrieve(method, size, seeds=[0], whole=True)
+        return self.retrieve("two_phase", size, seeds=[0], whole=True, budget=self._task.k)
 
     def infer(self, retrieved: Job, llm: LLM) -> list[Job]:
         inputs = {"dataset": self.dataset, "retrieved": retrieved}
@@ -81,9 +100,9 @@ class CaseGraph(MethodJobs):
             settings |= self._of_task("max_tokens")
         else:
             settings |= {"scoring": options.scoring, "calibrate": options.calibrate}
-        if task.prompt == "auto":
-            # The proxy set's own examples: one choice serves every method, and no client is asked.
-            inputs["trials"] = self.retrieve("proxy_only", options.mix_size, seeds=[0])
+        if task.prompt != "fixed":
+            inputs["trials"] = self._wording_trials(retrieved.settings.get("method"))
+            settings |= {"tuned": True} if task.prompt == "tuned" else {}
             settings["wordings"] = [other.settings for other in task.candidates[1:]]
         label = f"{retrieved.label}-{Path(llm.name).name}"
         # Only the runs whose answers a correction changed get a new name.

@@ -42,9 +42,18 @@ def side_jobs(
         jobs.extend([retrieved, *answers])
         return {"retrieved": retrieved.path, "answers": [job.path for job in answers]}
 
+    def at_sites(llm: LLM) -> Record:
+        """A site alone chooses its vote's weight and scale just as the federation does."""
+        sides = [m for m in ("singleton", "two_phase") if graph.tunes(m, llm)]
+        tunings = []
+        for retrieved, answers in (graph.tuning(method, llm) for method in sides):
+            jobs.extend([retrieved, *answers])
+            tunings.append({"retrieved": retrieved.path, "answers": [job.path for job in answers]})
+        mixing = {"mixture": list(graph.mixture(llm)), "tunings": tunings}
+        return answered(graph.retrieve_for_sites, llm) | mixing
+
     if "sites" in views and suits("sites", case):
-        readers = llms or [vote]
-        record["sites"] = {own.label: answered(graph.retrieve_for_sites, own) for own in readers}
+        record["sites"] = {own.label: at_sites(own) for own in llms or [vote]}
         task, with_ridge = case.task, {"ridge", "cascade"} & {*case.options.methods}
         if (
             with_ridge

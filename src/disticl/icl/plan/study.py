@@ -131,6 +131,10 @@ class Plan(WorkPlan):
         }
         self.graphs.append(graph)
         self._cases.append(record)
+        if "runs" in needs and not self._skips(case):
+            side["encoded"] = {graph.embed.path: "vectors"} | {
+                job.path: "states" for job in graph.features
+            }
         section.cases.append(
             record | side | {"files": {role: job.path for role, job in files.items()}}
         )
@@ -186,7 +190,7 @@ class Plan(WorkPlan):
             if not skipping and ("show" in asked or (view == "paired" and "against" in asked)):
                 raise DisticlError(f"designs.{section.name}: `{view}` needs {want}")
             section.views.remove(view)
-        chosen = any(case["task"]["prompt"] == "auto" for case in section.cases)
+        chosen = any(case["task"]["prompt"] != "fixed" for case in section.cases)
         prompted = any(run["llm"] != NO_LLM for run in section.runs)
         if chosen and prompted and "wordings" not in section.views:
             section.views.append("wordings")

@@ -33,6 +33,7 @@ def collect(
         rows = rows.merge(own, on=ROW[1:], validate="one_to_one")
         paid = [bill for bill in bills if bill["seed"] == run["run_seed"]]
         paid += [bill for bill in notes.get("bills", []) if bill["seed"] == run["answer_seed"]]
+        paid += [{"setup": notes["wording_bill"]}] if "wording_bill" in notes else []
         keys = {key: run[key] for key in KEYS}
         metrics.append(
             keys
@@ -52,6 +53,7 @@ def _choices(notes: Notes, seed: int) -> dict[str, Any]:
     if tried := notes.get("wordings"):
         chosen["wording"] = 1 + [own["chosen"] for own in tried].index(True)
         chosen |= {"setup_prompts": sum(own["prompts"] for own in tried), "wordings": tried}
+    chosen["cut"] = notes.get("cut")
     return {name: value for name, value in chosen.items() if value is not None}
 
 

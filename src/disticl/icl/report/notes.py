@@ -1,12 +1,14 @@
 """The lines under a table that say how, and at what size, its experiment was run."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import pandas as pd
 
 from disticl.icl.report.experiment import Experiment
 from disticl.report.formats import listed, spanned
 from disticl.settings.names import NO_LLM
+from disticl.storage import read_notes
 
 _LIMITS = {"max_train": "Training rows: at most {}.", "max_words": "Texts are cut to {} words."}
 
@@ -30,6 +32,21 @@ def data_notes(experiment: Experiment) -> list[str]:
     if models := [c["paraphraser"] for c in experiment.cases if c["options"]["paraphrase"]]:
         notes.append(f"Paraphrased by {listed(models)}.")
     return notes
+
+
+def _cut_notes(experiment: Experiment) -> list[str]:
+    """What the encoder, the feature model and an endpoint did not read in full."""
+    counts = [
+        (case["dataset"], count)
+        for case in experiment.cases
+        for path, kind in case.get("encoded", {}).items()
+        if Path(path).exists()  # a feature model that no method reads has no file
+        for count in read_notes(Path(path), kind).get("cut", [])
+    ]
+    if "cut" in experiment.metrics:
+        for run in experiment.metrics.dropna(subset="cut").to_dict("records"):
+            counts += [(run["dataset"], f"{count} of {run['method']}") for count in run["cut"]]
+    return [f"{experiment.titles[name]}: {count}." for name, count in dict.fromkeys(counts)]
 
 
 def _ridge_notes(experiment: Experiment, metrics: pd.DataFrame) -> list[str]:
@@ -87,4 +104,4 @@ def run_notes(experiment: Experiment) -> list[str]:
         notes.append(f"To fit the model, a run dropped up to {dropped:.2g} examples per prompt.")
     if unmatched := metrics["unmatched"].sum():
         notes.append(f"Answers that matched no label, and count as wrong: {unmatched:,.0f}.")
-    return notes + absent
+    return notes + _cut_notes(experiment) + absent

@@ -1,6 +1,6 @@
 """Answers to other texts than the queries: the proxy set's, and the sites' own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +10,8 @@ import pandas as pd
 from disticl.arrays import Doubles, Ints
 from disticl.data.dataset import Dataset
 from disticl.icl.inference import Questions
-from disticl.icl.mixing import of_seed
-from disticl.icl.predictions import read_shards
+from disticl.icl.mixing import Mixture, choose, of_seed
+from disticl.icl.predictions import Predictions, read_shards
 from disticl.icl.predictor import Question, mix, scaled, votes
 
 
@@ -27,6 +27,19 @@ def chosen(run: Mapping[Any, Any], key: str, usual: float) -> float:
     return usual if pd.isna(run.get(key)) else float(run[key])
 
 
+def _answers(shards: Sequence[str], holders: Mapping[str, str]) -> Predictions:
+    paths = [Path(holders.get(shard, shard)) for shard in shards]
+    return read_shards(paths, [Path(shard).stem for shard in shards])
+
+
+def tuned_mixture(
+    data: Dataset, files: Mapping[str, Any], holders: Mapping[str, str], seed: int, given: Mixture
+) -> Mixture:
+    """What the rule `mix` would choose from these proxy texts' examples and answers."""
+    questions = Questions(data, Path(files["retrieved"]))
+    return choose(questions, _answers(files["answers"], holders), seed, given)
+
+
 def read_trial(
     data: Dataset, files: Mapping[str, Any], holders: Mapping[str, str], run: Mapping[Any, Any]
 ) -> Trial:
@@ -38,8 +51,7 @@ def read_trial(
     items = [questions.items[n] for n in mine]
     voters = scaled(items, chosen(run, "vote_scale", 1))
     if shards := files["answers"]:
-        paths = [Path(holders.get(shard, shard)) for shard in shards]
-        answered = read_shards(paths, [Path(shard).stem for shard in shards])
+        answered = _answers(shards, holders)
         odds = mix(of_seed(questions, answered, seed)[1], voters, chosen(run, "vote_weight", 0))
     else:
         odds = votes(voters, len(data.classes))

@@ -33,7 +33,7 @@ def _columns(value: object) -> object:
 
 
 class Wording(Model):
-    """A candidate for `prompt: auto`. What it leaves out is the task's own."""
+    """A candidate for `prompt: tuned` or `auto`. What it leaves out is the task's own."""
 
     instruction: str | None = None
     template: str | None = None
@@ -78,7 +78,7 @@ class Task(Prompt):
     encoding: str | dict[str, str] | None = None
     header: bool | dict[str, bool] = True
 
-    prompt: Literal["fixed", "auto"] = "fixed"
+    prompt: Literal["fixed", "tuned", "auto"] = "fixed"
     wordings: tuple[Wording, ...] = ()
 
     target_column: str | None = None
@@ -126,8 +126,10 @@ class Task(Prompt):
 
     @property
     def candidates(self) -> list[Prompt]:
-        """For `prompt: auto`, the task's own wording first."""
-        others = self.wordings or general_wordings(self.text_column)
+        """The wordings to choose from, the task's own first."""
+        others = [*(self.wordings or general_wordings(self.text_column))]
+        if self.prompt == "tuned":
+            others.append(Wording(**Prompt().model_dump(exclude={"labels"})))
         return list(dict.fromkeys(map(self._worded, [Wording(), *others])))
 
     @property
@@ -203,9 +205,11 @@ class Task(Prompt):
 
     @model_validator(mode="after")
     def _check_wordings(self) -> Self:
-        if self.prompt == "auto" and self.target_column:
-            raise ValueError("`prompt: auto` is for classification, and `target_column` is set")
-        for number, other in enumerate(self.wordings if self.prompt == "auto" else (), 1):
+        if self.prompt != "fixed" and self.target_column:
+            raise ValueError(
+                f"`prompt: {self.prompt}` is for classification, and `target_column` is set"
+            )
+        for number, other in enumerate(self.wordings if self.prompt != "fixed" else (), 1):
             try:
                 self._worded(other)
             except (DisticlError, ValueError) as error:

@@ -7,13 +7,15 @@ import numpy as np
 
 from disticl.data.dataset import Dataset
 from disticl.data.holdout import FOLDS
+from disticl.icl.mixing import Mixture
 from disticl.icl.predictions import judge
 from disticl.icl.report.experiment import Arm, Experiment
 from disticl.icl.report.notes import data_notes
-from disticl.icl.report.trials import read_trial
+from disticl.icl.report.trials import read_trial, tuned_mixture
 from disticl.report import intervals
 from disticl.report.formats import Cell, Table, difference, number
 from disticl.report.section import Case
+from disticl.settings.names import NO_LLM
 from disticl.storage import read_table
 
 
@@ -33,6 +35,10 @@ def table(experiment: Experiment) -> Table:
         "others' texts, and receives them for its own.",
         *data_notes(experiment),
     ]
+    if any(files["tunings"] for case in cases for files in case["sites"].values()):
+        notes.append("Alone and federated each choose their own vote on the same proxy texts.")
+    elif any(case["options"]["vote_scale"] == 1 and NO_LLM in case["sites"] for case in cases):
+        notes.append("The vote's scale is 1, which may overstate the gain; set `vote_scale: auto`.")
     if any(case["llms"] and set(case["llms"]) - set(case["sites"]) for case in cases):
         notes.append("For an LLM's figures, which cost prompts, list `sites` under `show`.")
     header += ["Examples sent", "Examples received"]
@@ -50,12 +56,13 @@ def table(experiment: Experiment) -> Table:
 def _rows(experiment: Experiment, case: Case, llm: str) -> Iterator[list[Cell]]:
     data, files = Dataset.load(Path(case["files"]["dataset"])), case["sites"][llm]
     assert data.owners is not None
-    # The vote's weight and scale are those of two_phase, or of the last method without it.
-    arms = [arm for arm in experiment.arms if arm[:2] == (case["setting"], llm)]
-    arms.sort(key=lambda arm: (arm.method == "two_phase", arm.method not in ("ridge", "cascade")))
-    runs = experiment.runs(arms[-1], case["dataset"]).to_dict("records") if arms else []
-    trial = read_trial(data, files, experiment.holders, runs[0] if runs else {})
-    right = judge(trial.odds)["prediction"] == data.labels[trial.ids]
+    given, seed = Mixture(*files["mixture"]), case["options"]["seeds"][0]
+    mixtures = [tuned_mixture(data, o, experiment.holders, seed, given) for o in files["tunings"]]
+    right = []  # by variant: alone, and federated
+    for weight, scale in mixtures or [given, given]:
+        run = {"vote_weight": weight, "vote_scale": scale}
+        trial = read_trial(data, files, experiment.holders, run)
+        right.append(judge(trial.odds)["prediction"] == data.labels[trial.ids])
     asker, moved = data.owners[trial.ids], np.zeros((data.clients,) * 2, np.int64)
     fetched = read_table(Path(files["retrieved"]), "retrieved")[0]["ids"]
     for n in np.flatnonzero(trial.variants):
@@ -63,7 +70,7 @@ def _rows(experiment: Experiment, case: Case, llm: str) -> Iterator[list[Cell]]:
     np.fill_diagonal(moved, 0)
     by_file = case["task"]["client_files"] * (not case["task"]["client_column"])
     for site, name in enumerate(data.named_clients(by_file, data.clients)):
-        alone, joined = (right[(asker == site) & (trial.variants == n)] * 1.0 for n in (0, 1))
+        alone, joined = (right[n][(asker == site) & (trial.variants == n)] * 1.0 for n in (0, 1))
         figures = [Cell("")] * 3
         if len(alone):
             figures = [number(100 * own.mean(), ".1f") for own in (alone, joined)]
