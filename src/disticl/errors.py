@@ -17,6 +17,10 @@ class TextError(DisticlError):
     """One of the texts to answer is at fault, so the others could be answered without it."""
 
 
+class MissingDataError(DisticlError):
+    """A data set is neither in `data_dir` nor to be had from the hub."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
     """Word the message for a name that is not among the valid ones."""
     valid = list(choices)

@@ -8,7 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from disticl.cli import answers, coordinator, files, member, rounds, server, site, studies
+from disticl.cli import (
+    answers,
+    coordinator,
+    files,
+    member,
+    references,
+    rounds,
+    server,
+    site,
+    studies,
+)
 from disticl.cli.options import with_groups
 from disticl.errors import DisticlError, machine_errors, printable
 
@@ -52,6 +62,7 @@ _add(studies.run, context_settings={"ignore_unknown_options": True})
 _add(studies.status, context_settings={"ignore_unknown_options": True})
 for _command in (
     studies.explain,
+    references.data,
     files.init,
     files.inspect,
     coordinator.invite,

@@ -10,7 +10,7 @@ from typing import Any
 from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
-from disticl.errors import DisticlError, first_line
+from disticl.errors import DisticlError, MissingDataError, first_line
 from disticl.files import hash_files, read_pin, visible_files
 
 _NEEDED = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
@@ -112,10 +112,11 @@ def fetch_dataset(name: str, subset: str | None = None, revision: str | None = N
         if isinstance(error, ValueError) and (listed := re.search(r"\['.*'\]", str(error))):
             problem = f"has no subset {subset!r}" if subset else "has several subsets"
             raise DisticlError(f"{name} {problem}; set `subset` to one of {listed[0]}") from None
-        raise DisticlError(
+        raise MissingDataError(
             f"cannot load {name}{f' at {revision}' * bool(revision)} from the "
             f"Hugging Face hub, which is unreachable or lacks it "
-            f"({first_line(error)}); set `data_dir` to a folder with a copy of the data"
+            f"({first_line(error)}); set `data_dir` to a folder with a copy of the data. "
+            "`disticl data FOLDER` builds one with the text sets of the reference studies"
         ) from None
     if revision:
         _require_revision(name, revision, splits)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from disticl.data.formats.unpacking import OPENERS, file_type, is_packed
-from disticl.errors import DisticlError, unknown
+from disticl.data.published.catalogue import catalogue, remedy
+from disticl.errors import DisticlError, MissingDataError, unknown
 from disticl.files import hash_files, visible_files
 
 SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".json", ".xlsx")
@@ -58,11 +59,14 @@ def check_file_type(path: Path) -> None:
 
 def in_folder(parent: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> Source:
     if not parent.is_dir():
-        raise DisticlError(f"data_dir: folder not found: {parent}")
+        raise MissingDataError(f"data_dir: folder not found: {parent}; {remedy(parent, name)}")
     folder = parent / name
     if not folder.is_dir():
-        present = ", ".join(sorted(p.name for p in parent.iterdir() if p.is_dir())) or "none"
-        raise DisticlError(f"data_dir: folder not found: {folder}; the folders there: {present}")
+        present = ", ".join(sorted(p.name for p in parent.glob("[!.]*") if p.is_dir())) or "none"
+        raise MissingDataError(
+            f"data_dir: folder not found: {folder}; the folders there: {present}; "
+            f"{remedy(parent, name)}"
+        )
 
     def named(stem: str) -> list[Path]:
         plain = [folder / f"{stem}{suffix}" for suffix in suffixes]
@@ -77,7 +81,8 @@ def in_folder(parent: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> So
         paths = named(split)
         if len(paths) != 1:
             names = ", ".join(split + suffix for suffix in suffixes)
-            raise DisticlError(f"{folder} must hold exactly one of: {names}")
+            hint = f"; {remedy(parent, name)}" if not paths and name in catalogue() else ""
+            raise DisticlError(f"{folder} must hold exactly one of: {names}{hint}")
         found[split] = str(paths[0])
     classes = folder / "classes.txt"
     listed = str(classes) if classes.is_file() else None

@@ -47,5 +47,5 @@ def check_splits(jobs: Iterable[Job]) -> dict[str, tuple[Samples, Split]]:
                 split_clients(examples(source.path), **job.arguments),
             )
         except DisticlError as error:
-            raise DisticlError(f"{source.label}: {error}") from None
+            raise type(error)(f"{source.label}: {error}") from None
     return partitioned

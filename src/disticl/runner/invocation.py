@@ -17,7 +17,6 @@ import psutil
 from snakemake.utils import update_config
 
 from disticl.errors import DisticlError, printable, unknown
-from disticl.icl.plan.study import Plan
 from disticl.plan.workplan import WorkPlan
 from disticl.runner.console import Console
 from disticl.runner.pipelines import BUNDLE, plan_study
@@ -70,17 +69,9 @@ class Invocation:
         return plan_study(self._config)
 
     def estimate(self) -> str:
-        plan = self.plan()  # bad settings show before torch loads
+        from disticl.runner.estimate import describe_cost
 
-        from disticl.report.formats import as_markdown
-
-        if isinstance(plan, Plan):
-            from disticl.icl.estimate import estimate
-
-            return as_markdown(estimate(plan))
-        from disticl.knnper import estimate as knnper
-
-        return as_markdown(knnper.estimate(plan))
+        return describe_cost(self._config)
 
     def run(self, verbose: bool) -> int:
         if any(getattr(self._parsed, option) for option in _SPEAKING):

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from disticl.data.published.catalogue import catalogue
 from disticl.data.sources import HUB_KEYS, Source, check_file_type, in_folder
-from disticl.errors import DisticlError, unknown
+from disticl.errors import DisticlError, MissingDataError, unknown
 from disticl.icl.settings.names import Partition
 from disticl.llm.prompts import Prompt, number_columns
 from disticl.settings.fields import Epsilon, Model, Money, Natural, Positive, PrivacyDelta, null
@@ -262,6 +263,11 @@ def locate(dataset: str, task: Task, data_dir: str | None, examples: Path) -> So
         if task.revision and Path(task.hub).is_dir():
             raise DisticlError(f"tasks.{dataset}: {task.hub} is a folder, and has no `revision`")
         return Source(hub=task.hub, **{key: getattr(task, key) for key in HUB_KEYS})
+    if dataset in catalogue():
+        raise MissingDataError(
+            f"tasks.{dataset}: no data; run `disticl data FOLDER {dataset}`, and set `data_dir` to "
+            "that folder"
+        )
     raise DisticlError(
         f"tasks.{dataset}: no data; give `client_files`, `train`, `hub` or `data_dir`"
     )

@@ -1,0 +1,57 @@
+"""`disticl run --plan`: what a study would cost, with or without its data."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from disticl.data.published.stand_ins import fill_in
+from disticl.errors import DisticlError, MissingDataError
+from disticl.icl.plan.study import Plan
+from disticl.plan.workplan import WorkPlan, jobs_to_run
+from disticl.report.formats import Table, as_markdown
+from disticl.runner.pipelines import plan_study
+from disticl.settings.study import Study
+from disticl.settings.validation import validate
+
+
+def describe_cost(config: Mapping[str, Any]) -> str:
+    try:
+        return as_markdown(_estimate(plan_study(config)))
+    except MissingDataError as error:
+        missing = error
+    needs = f"A run needs the data first: {missing}."
+    with suppress(MissingDataError):
+        table = _from_sizes(config)
+        return as_markdown(replace(table, notes=[*table.notes, needs]))
+    try:
+        plan = plan_study({**config, "data_dir": None})
+    except DisticlError:
+        raise missing from None
+    notes = [jobs_to_run(plan.pending()), "Without the data there is no estimate of time.", needs]
+    return "\n".join([f"### Plan for {plan.study.study}\n", *(f"- {note}" for note in notes), ""])
+
+
+def _from_sizes(config: Mapping[str, Any]) -> Table:
+    data_dir = validate(Study, config).data_dir
+    with TemporaryDirectory() as folder:
+        made_up = fill_in(Path(folder), Path(data_dir).expanduser() if data_dir else None)
+        plan = plan_study({**config, "data_dir": folder})
+        table = _estimate(plan)
+    used = {job.label for job in plan.planned.values() if job.rule == "load"}
+    names = ", ".join(name for name in made_up if name in used)
+    note = f"For {names}, this goes by the recorded sizes of what `disticl data` builds."
+    return replace(table, notes=[*table.notes, note])
+
+
+def _estimate(plan: WorkPlan) -> Table:
+    # Imported late, so that bad settings show before torch loads.
+    if isinstance(plan, Plan):
+        from disticl.icl.estimate import estimate
+
+        return estimate(plan)
+    from disticl.knnper import estimate as knnper
+
+    return knnper.estimate(plan)
