@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
 
-.PHONY: run test test-long test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-workflow
+.PHONY: run test test-long test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-own bench-consortium bench-workflow
 
 run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
@@ -59,6 +59,12 @@ bench-precision: $(READY)
 
 bench-sites: $(READY)
 	$(BIN)/python -m benchmarks.sites --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+bench-own: $(READY)
+	$(BIN)/python -m benchmarks.consortium.accuracy --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+bench-consortium: $(READY)
+	$(BIN)/python -m benchmarks.consortium.cost --data-dir $(DATA_DIR)
 
 bench-workflow: $(READY)
 	$(BIN)/python -m benchmarks.workflow

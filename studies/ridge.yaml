@@ -14,7 +14,7 @@ tasks:
   amazon: {k: 16, proxy_size: 500, max_test: 2000}
   yelp: {k: 16, proxy_size: 500}
   agnews: {k: 16, proxy_size: 500}
-experiments: [main, same_features, frontier, privacy, carry_over]
+experiments: [main, same_features, frontier, privacy, carry_over, sites]
 designs:
   main:
     title: Ridge and the cascade beside the pooled vote
@@ -54,3 +54,20 @@ designs:
     min_group: 1
     against: {method: two_phase}
     show: [accuracy, paired, frontier, calibration]
+
+  sites:
+    title: Accuracy against the number of sites
+    about: >-
+      Ridge on the encoder's vector, with real sites' defaults. With open aggregation each site applies
+      min_group and adds the whole noise. With secure aggregation both apply once, to the total.
+    datasets: [banking77]
+    methods: [ridge]
+    feature_model: null
+    max_queries: null
+    settings:
+      open: {sweep: {clients: [3, 10, 30, 100]}}
+      secure: {aggregation: secure, sweep: {clients: [3, 10, 30, 100]}}
+      open with ε = 3: {epsilon: 3, sweep: {clients: [3, 10, 30, 100]}}
+      secure with ε = 3: {aggregation: secure, epsilon: 3, sweep: {clients: [3, 10, 30, 100]}}
+    measures: [accuracy]
+    show: [sweep, accuracy, calibration]

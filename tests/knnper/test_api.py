@@ -194,3 +194,21 @@ def test_the_authors_kernel_is_kept_with_the_datastore(head, points, tmp_path):
     assert_close(loaded.predict_proba(x[20:]), expected, atol=1e-5, rtol=0)
     with pytest.raises(DisticlError, match="exponential or gaussian"):
         KNNPer(nn.Identity(), head, kernel="auto")
+
+
+@pytest.mark.parametrize("classes", [["owl", "cat", "dog"], None])
+def test_labels_may_be_strings(head, points, tmp_path, capsys, classes):
+    x, y = points
+    names = np.array(classes or ["cat", "dog", "owl"])
+    numbered, named = KNNPer(nn.Identity(), head), KNNPer(nn.Identity(), head, classes=classes)
+    for model, labels in ((numbered, y), (named, pd.Series(names[y]))):
+        model.add(x[:50], labels[:50])
+        model.tune(x[50:99], labels[50:99])
+    assert ("sorted order" in capsys.readouterr().err) == (classes is None)
+    named.save(tmp_path / "store")
+    loaded = KNNPer.load(tmp_path / "store", nn.Identity(), head)
+    assert (loaded.classes, loaded.predict(x)) == ([*names], [*names[numbered.predict(x)]])
+    with pytest.raises(DisticlError, match="unknown label 'cats'"):
+        loaded.add(x[:1], ["cats"])
+    with pytest.raises(DisticlError, match="name 1 of 3 classes"):
+        numbered.add(x[:1], ["cat"])

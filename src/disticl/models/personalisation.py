@@ -39,14 +39,13 @@ def personalise(
     commonest = pairs[np.lexsort((-sizes, pairs[:, 0]))]
     text_labels = commonest[np.unique(commonest[:, 0], return_index=True)[1], 1]
     firsts = np.unique(groups, return_index=True)[1]
-    texts, counts = rows.take(firsts), np.bincount(text_labels, minlength=classes).astype(float)
-    held, memory = counts > 0, texts.embeddings
-    words, scored, word_scores = WordModel.fit(
-        texts, (held.cumsum() - 1)[text_labels], int(held.sum())
-    )
+    memory, counts = rows.take(firsts).embeddings, np.bincount(text_labels, minlength=classes) * 1.0
+    held, tokens = counts > 0, [rows.tokens[row] for row in firsts]
+    columns = (held.cumsum() - 1)[text_labels]
+    words, scored, word_scores = WordModel.fit(tokens, memory, columns, int(held.sum()))
 
     # A text with two labels is scored against each, so it cannot count as right twice.
-    position = np.full(len(texts), -1)
+    position = np.full(len(firsts), -1)
     position[scored] = np.arange(len(scored))
     pairs = pairs[position[pairs[:, 0]] >= 0]
     at, truth = position[pairs[:, 0]], pairs[:, 1]

@@ -18,7 +18,7 @@ PAIR_FACTOR, KIND_FACTORS = 1_000_003, (48_271, 69_621, 16_807, 630_360_016)
 _PENALTY = 1.0  # choosing it for each site did worse on training rows
 _MOST_EXACT = 2500  # rows; more are left out in folds, since the exact way is cubic
 _MOST_WEIGHTS = 2**23  # so a large site with many labels keeps only its commonest terms
-_MOST_STEPS, _TOLERANCE = 60, 1e-2
+_STEPS = 15
 
 
 def terms_of(ids: Ints) -> Ints:
@@ -41,27 +41,33 @@ class WordModel:
         return np.asarray(table @ self.term_weights + rows.embeddings @ self.vector_weights)
 
     @classmethod
-    def fit(cls, rows: Encoded, labels: Ints, classes: int) -> tuple[Self, Ints, Floats]:
+    def fit(
+        cls, tokens: Sequence[Ints], vectors: Floats, labels: Ints, classes: int
+    ) -> tuple[Self, Ints, Floats]:
         """With the rows that it scored as if they were left out, and those scores."""
-        found = [*map(terms_of, rows.tokens)]
+        found = [*map(terms_of, tokens)]
         frequencies = np.bincount(np.concatenate(found), minlength=BUCKETS)
         commonest = np.argsort(-frequencies, kind="stable")[: _MOST_WEIGHTS // classes]
         terms = np.sort(commonest[frequencies[commonest] > 0])
-        idf = (1 + np.log((1 + len(rows)) / (1 + np.append(frequencies[terms], 1)))).astype(
+        idf = (1 + np.log((1 + len(found)) / (1 + np.append(frequencies[terms], 1)))).astype(
             np.float32
         )
-        table, vectors = _tf_idf(found, terms, idf), rows.embeddings
+        table = _tf_idf(found, terms, idf)
+        del found
         targets = np.eye(classes, dtype=np.float32)[labels]
-        solve = _exactly if len(rows) <= _MOST_EXACT else _in_folds
-        dual, scored, scores = solve(table, vectors, targets)
-        return cls(terms, idf, table.T @ dual, vectors.T @ dual), scored, scores
+        solve = _exactly if len(labels) <= _MOST_EXACT else _in_folds
+        weights, scored, scores = solve(table, vectors, targets)
+        return cls(terms, idf, weights[: len(terms)], weights[len(terms) :]), scored, scores
 
 
 def _tf_idf(found: Sequence[Ints], terms: Ints, idf: Floats) -> sparse.csr_array:
     """At length 1, to which the terms without a weight count too."""
     columns = np.full(BUCKETS, len(terms), np.int32)
     columns[terms] = np.arange(len(terms))
-    places, starts = columns[np.concatenate(found)], np.cumsum([0, *map(len, found)])
+    places, starts = (
+        columns[np.concatenate(found)],
+        np.cumsum([0, *map(len, found)], dtype=np.int32),
+    )
     values = idf[places]
     table = sparse.csr_array((values, places, starts), (len(found), len(idf)))
     lengths = np.sqrt(
@@ -78,40 +84,57 @@ def _exactly(
     inverse = np.linalg.inv(kernel + _PENALTY * np.eye(len(kernel)))
     dual = inverse @ targets
     scores = targets - dual / np.diag(inverse)[:, None]
-    return dual.astype(np.float32), np.arange(len(kernel)), scores.astype(np.float32)
+    weights = np.vstack([table.T @ dual, vectors.T @ dual])
+    return weights.astype(np.float32), np.arange(len(kernel)), scores.astype(np.float32)
 
 
 def _in_folds(
     table: sparse.csr_array, vectors: Floats, targets: Floats
 ) -> tuple[Floats, Ints, Floats]:
     """A fold is at most a tenth of the rows. Only `_MOST_EXACT` rows are scored."""
-    scored = np.random.default_rng(0).permutation(len(targets))[:_MOST_EXACT]
-    transposed, scores = table.T.tocsr(), []
-
-    def kernel(dual: Floats) -> Floats:
-        return np.asarray(table @ (transposed @ dual) + vectors @ (vectors.T @ dual))
-
-    def solve(kept: Floats, dual: Floats) -> Floats:
-        """Conjugate gradients for all classes at once, on the rows where `kept` is 1."""
-        residual = kept * (targets - kernel(dual)) - _PENALTY * dual
-        direction, squares = residual.copy(), np.einsum("ij,ij->j", residual, residual)
-        for _ in range(_MOST_STEPS):
-            if squares.sum() < _TOLERANCE**2 * len(targets):
-                break
-            image = kept * kernel(direction) + _PENALTY * direction
-            step = squares / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
-            dual += step * direction
-            residual -= step * image
-            before, squares = squares, np.einsum("ij,ij->j", residual, residual)
-            direction *= squares / np.maximum(before, 1e-30)
-            direction += residual
-        return dual
-
+    scored, scores = np.random.default_rng(0).permutation(len(targets))[:_MOST_EXACT], []
+    solver = _Solver(table, vectors, targets)
     for fold in np.array_split(scored, -(-10 * len(scored) // len(targets))):
-        kept = np.ones((len(targets), 1), np.float32)
-        kept[fold] = 0
-        dual = solve(
-            kept, np.zeros_like(targets)
-        )  # from nothing, or the fold's labels would linger
-        scores.append(kernel(dual)[fold])
-    return solve(np.ones_like(kept), dual), scored, np.vstack(scores)
+        weights = solver.solve(fold)  # from nothing, or the fold's labels would linger
+        scores.append(solver.scores(weights)[fold])
+    return solver.solve(scored[:0], weights), scored, np.vstack(scores)
+
+
+class _Solver:
+    """Preconditioned conjugate gradients, for all classes at once."""
+
+    def __init__(self, table: sparse.csr_array, vectors: Floats, targets: Floats) -> None:
+        self._table, self._vectors, self._targets = table, vectors, targets
+        self._terms = table.shape[1]
+        squares = np.bincount(table.indices, table.data**2, self._terms)
+        self._of_terms = (1 / (squares + _PENALTY)).astype(np.float32)[:, None]
+        gram = vectors.T @ vectors + _PENALTY * np.eye(vectors.shape[1])
+        self._of_vectors = np.linalg.inv(gram).astype(np.float32)
+
+    def scores(self, weights: Floats) -> Floats:
+        by_terms = self._table @ weights[: self._terms]
+        return np.asarray(by_terms + self._vectors @ weights[self._terms :])
+
+    def solve(self, left_out: Ints, start: Floats | None = None) -> Floats:
+        def gathered(rows: Floats) -> Floats:
+            rows[left_out] = 0
+            return np.vstack([self._table.T @ rows, self._vectors.T @ rows])
+
+        def eased(residual: Floats) -> Floats:
+            terms, vector = np.split(residual, [self._terms])
+            return np.vstack([self._of_terms * terms, self._of_vectors @ vector])
+
+        shape = self._terms + self._vectors.shape[1], self._targets.shape[1]
+        weights = np.zeros(shape, np.float32) if start is None else start
+        residual = gathered(self._targets - self.scores(weights)) - _PENALTY * weights
+        direction, before = np.zeros_like(weights), np.ones(shape[1], np.float32)
+        for _ in range(_STEPS if start is None else _STEPS // 3):
+            squares = np.einsum("ij,ij->j", residual, downhill := eased(residual))
+            direction *= squares / np.maximum(before, 1e-30)
+            direction += downhill
+            image = gathered(self.scores(direction)) + _PENALTY * direction
+            step = squares / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
+            weights += step * direction
+            residual -= step * image
+            before = squares
+        return weights

@@ -1,0 +1,1 @@
+"""What a consortium costs and what it buys, on real data."""

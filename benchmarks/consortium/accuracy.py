@@ -1,0 +1,131 @@
+"""Each site's accuracy alone, shared and own, by the functions that `join` and `combine` call."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+from sklearn.metrics import f1_score
+
+from benchmarks.federations import TABLE_1, Sites, federation
+from disticl.arrays import Doubles
+from disticl.models.feature_kinds import Encoded, Kind
+from disticl.models.features import FeatureSpec, Featuriser
+from disticl.models.fixed_point import SharedNoise, label_counts, opened, plain_part, private_part
+from disticl.models.left_out import left_out
+from disticl.models.personalisation import personalise
+from disticl.models.ridge import Ridge
+from disticl.models.secure import fit_secure
+from disticl.models.statistics import Statistics, plain_statistics
+from disticl.report.manifest import describe_hardware
+from disticl.settings.names import DEFAULT_ENCODER, MIN_GROUP, PRIVACY_DELTA
+
+MODELS = ("alone", "shared", "own")
+
+
+def shared_model(sites: Sites, rows: Encoded, kind: Kind) -> tuple[Ridge, Statistics]:
+    """`unit` features get ε = 3, with noise from OpenDP as at a real site."""
+    data, classes, count = sites.data, len(sites.data.classes), sites.count
+    parts = [(rows.take(sites.train(n)), data.labels[sites.train(n)]) for n in range(count)]
+    noise = SharedNoise(3, PRIVACY_DELTA, count) if kind == "unit" else None
+    assert (
+        label_counts(data.texts[: data.n_train].tolist(), data.train_labels, classes).min()
+        >= MIN_GROUP
+    )
+    numbers = sum(
+        private_part(x, y, classes, noise) if noise else plain_part(x, kind, y, classes, count)
+        for x, y in parts
+    )
+    total = opened(np.asarray(numbers), classes, sum(rows.blocks(kind)), noise)
+    return fit_secure(total, kind, rows.blocks(kind)), total
+
+
+def by_site(sites: Sites, rows: Encoded, kind: Kind) -> Iterator[dict[str, object]]:
+    (ridge, total), labels = shared_model(sites, rows, kind), sites.data.labels
+    for site in range(sites.count):
+        train, test = sites.train(site), sites.test(site)
+        unseen = left_out(ridge, total, rows.take(train), labels[train])
+        fitted = personalise(rows.take(train), labels[train], unseen, total.counts != 0)
+        tables = {"shared": ridge.classify(rows.take(test))}
+        for name in ("alone", "own"):
+            tables[name] = getattr(fitted, name).predict_proba(rows.take(test), tables["shared"])
+        right = {name: tables[name].argmax(axis=1) == labels[test] for name in MODELS}
+        better = max((right["alone"], right["shared"]), key=np.sum)
+        lost, won = int((better & ~right["own"]).sum()), int((right["own"] & ~better).sum())
+        yield {
+            "set": sites.name + ", ε = 3" * (kind == "unit"),
+            "rows": len(test),
+            **{name: 100 * right[name].mean() for name in MODELS},
+            "own F1": 100
+            * f1_score(
+                labels[test],
+                tables["own"].argmax(axis=1),
+                average="macro",
+                labels=np.unique(labels[test]),
+            ),
+            **{f"{name} as reported": 100 * fitted.right[name].mean() for name in MODELS},
+            "own calibration error": 100 * _calibration_error(tables["own"], right["own"]),
+            "p": binomtest(lost, lost + won, alternative="greater").pvalue if lost else 1.0,
+        }
+
+
+def _calibration_error(table: Doubles, right: np.ndarray) -> float:
+    sureness = table.max(axis=1)
+    gaps = np.bincount((sureness * 9.999).astype(int), sureness - right)
+    return float(abs(gaps).sum() / len(right))
+
+
+def against_pooling(data_dir: Path, rows: Encoded) -> Iterator[dict[str, object]]:
+    """Banking77's whole test set, as the number of sites grows."""
+    data = federation("banking77", data_dir).data
+    train, test = rows.take(np.arange(data.n_train)), rows.take(np.arange(data.n_train, len(rows)))
+    pooled = plain_statistics(train.features("rich"), data.train_labels, len(data.classes), 1)
+    expected = fit_secure(pooled, "rich", rows.blocks("rich")).classify(test)
+    for count in (3, 10, 30, 100):
+        sites = federation("banking77", data_dir, sites=count)
+        plain, private = (
+            shared_model(sites, rows, kind)[0].classify(test) for kind in ("rich", "unit")
+        )
+        yield {
+            "sites": count,
+            "accuracy": 100 * (plain.argmax(axis=1) == data.test_labels).mean(),
+            "largest difference from pooled": f"{abs(plain - expected).max():.0e}",
+            "accuracy at ε = 3": 100 * (private.argmax(axis=1) == data.test_labels).mean(),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--cache-dir", type=Path, default=Path("results/store/cache"))
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("sets", nargs="*", default=["banking77", "nlbse", *TABLE_1])
+    options = parser.parse_args()
+    featuriser, records = Featuriser(FeatureSpec(options.encoder, kind="rich")), []
+    print(f"{describe_hardware()}; {options.encoder}")
+    for name in options.sets:
+        sites = federation(name, options.data_dir, 2000 if name in TABLE_1 else None)
+        rows = featuriser.encode(sites.data.texts.tolist(), options.cache_dir)
+        records += by_site(sites, rows, "rich")
+        if name not in TABLE_1:
+            records += by_site(sites, rows, "unit")
+        if name == "banking77":
+            print(
+                pd.DataFrame(against_pooling(options.data_dir, rows)).round(1).to_csv(index=False),
+                flush=True,
+            )
+    table = pd.DataFrame(records)
+    means = table.drop(columns=["rows", "p"]).groupby("set", sort=False).mean()
+    print(means.round(1).to_csv())
+    worst = table.loc[table["p"].idxmin()]
+    print(
+        f"Own against the better of alone and shared, by McNemar's test at {len(table)} sites: the "
+        f"least p is {worst['p']:.3f} ({worst['set']}), or {min(1, worst['p'] * len(table)):.2f} "
+        "after Holm's correction."
+    )
+
+
+if __name__ == "__main__":
+    main()
