@@ -201,4 +201,4 @@ def api(
         app = create_service(federation, options, tokens, listening.max_request_bytes, max_waiting)
         # uvicorn raises the signal again when it has finished, and this one is no failure.
         signal.signal(signal.SIGTERM, lambda *_: None)
-        listener.serve(app, "Serving /classify and /health", _GRACE)
+        listener.serve(app, "Serving /classify and /health", _GRACE, listening.log_requests)

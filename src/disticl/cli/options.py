@@ -118,6 +118,9 @@ class Listening(Group):
     tls_cert: Annotated[Path | None, Option(help="A PEM certificate, to serve HTTPS.")] = None
     tls_key: Annotated[Path | None, Option(help="Its key, if that is in another file.")] = None
     max_request_bytes: RequestBytes = 4_000_000
+    log_requests: Annotated[
+        bool, Option("--log-requests", help="Print a line for each request, on standard error.")
+    ] = False
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def serve(
         if share == "statistics"
         else site.examples(features.open_encoder())
     ) as (app, announcement):
-        listener.serve(app, announcement)
+        listener.serve(app, announcement, logged=listening.log_requests)
 
 
 def _folder(file: Path, state: Path | None) -> Path:

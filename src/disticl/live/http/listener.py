@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from disticl.errors import DisticlError
+from disticl.live.http.exchanges import log, observe
 from disticl.live.http.uvicorn_internals import PATIENCE, Impatient
 
 _MOST_CONNECTIONS = 900  # beyond them uvicorn answers 503; a process usually has 1,024 files
@@ -43,8 +44,10 @@ class Listener:
         if not certificate and not ipaddress.ip_address(bound).is_loopback:
             print("Warning: without --tls-cert, tokens and texts travel in clear", file=sys.stderr)
 
-    def serve(self, app: FastAPI, announcement: str, grace: int = 5) -> None:
+    def serve(self, app: FastAPI, announcement: str, grace: int = 5, logged: bool = False) -> None:
         """After SIGTERM or Ctrl-C, requests in flight have `grace` seconds to finish."""
+        if logged:
+            observe(app, log)
         try:
             self._socket.listen(512)
         except OSError as error:

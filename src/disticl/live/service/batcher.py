@@ -29,6 +29,9 @@ class Batcher:
         self._worker: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1)
 
+    def waiting(self) -> int:
+        return self._waiting
+
     async def ask(self, texts: Sequence[str]) -> list[Answer]:
         if self._waiting + len(texts) > self._most_waiting:
             raise BusyError

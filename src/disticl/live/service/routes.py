@@ -1,18 +1,22 @@
 """The routes of `disticl api`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, HTTPException, Response
+from prometheus_client import generate_latest
 from pydantic import BaseModel, ConfigDict, Field
 
 from disticl.errors import DisticlError, TextError, machine_errors, print_warning
 from disticl.live.http.app import guarded_app
+from disticl.live.http.exchanges import observe
 from disticl.live.protocol import MOST_QUERIES
 from disticl.live.server.answers import Answer
 from disticl.live.server.federation import Federation, sites_of
 from disticl.live.server.network import NoSiteError, in_background
 from disticl.live.service.batcher import Batcher, BusyError
+from disticl.live.service.metrics import Metrics
 
 VERSION = 1
 MOST_CHARACTERS = 100_000  # in one text
@@ -62,7 +66,10 @@ def create_service(
         print_warning(f"{error}; they will be used when they come")
     sites.lasting = True
     app = guarded_app("disticl", VERSION, tokens, most_bytes, _REFUSALS)
-    batcher = Batcher(answer, most_waiting)
+    measured = Metrics(sites.names)
+    batcher = Batcher(partial(measured.counted, answer), most_waiting)
+    measured.waiting.set_function(batcher.waiting)
+    observe(app, measured.note)
 
     class Texts(BaseModel):
         model_config = ConfigDict(strict=True, extra="forbid")
@@ -92,5 +99,10 @@ def create_service(
         return Health(
             status="ok" if not down else "down" if down == len(each) else "degraded", sites=each
         )
+
+    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def metrics() -> Response:
+        """For Prometheus. It asks no site."""
+        return Response(generate_latest(measured.registry), media_type="text/plain; version=0.0.4")
 
     return app

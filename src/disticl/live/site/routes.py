@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 
 from disticl.errors import DisticlError
 from disticl.files import fingerprint
@@ -28,12 +29,28 @@ _REFUSALS = {
 }
 
 
-def _common(tokens: Sequence[str], ledger: SiteLedger, most_bytes: int) -> FastAPI:
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+def _common(
+    tokens: Sequence[str],
+    ledger: SiteLedger,
+    most_bytes: int,
+    require_ready: Callable[[], object] = lambda: None,
+) -> FastAPI:
     app = guarded_app("disticl site", protocol.PROTOCOL, tokens, most_bytes, _REFUSALS)
 
     @app.exception_handler(DisticlError)
     async def unbilled(_: Request, __: DisticlError) -> JSONResponse:
         return JSONResponse({"detail": "the site cannot write its ledger"}, 503)
+
+    @app.get("/health")
+    def health(request: Request) -> Health:
+        """Whether the site can answer, and else 503. It is free, and releases nothing."""
+        ledger.total(request.scope["party"])  # takes the lock that writing needs
+        require_ready()
+        return Health()
 
     @app.post("/ledger")
     def account(audit: protocol.Audit, request: Request) -> protocol.Account:
@@ -65,7 +82,14 @@ def statistics_app(
     terms: Terms,
 ) -> FastAPI:
     """It is given no rows, so it can send none. `app.state.offer` may be replaced."""
-    app = _common(tokens, ledger, terms.max_request_bytes)
+
+    def offered() -> Published:
+        current: Published | None = app.state.offer[1]
+        if not current:
+            raise HTTPException(503, "the site could not take up its edited file")
+        return current
+
+    app = _common(tokens, ledger, terms.max_request_bytes, offered)
     app.state.offer = offer
 
     @app.get("/info", response_model=protocol.Info)
@@ -76,9 +100,7 @@ def statistics_app(
     @app.get("/statistics", response_model=protocol.Sums)
     def statistics(request: Request) -> Response:
         """The sums for `ridge`. Every request gets the same."""
-        if not (offered := app.state.offer[1]):
-            raise HTTPException(503, "the site could not take up its edited file")
-        return _delivered(ledger, request, "statistics", before_sending(offered).message)
+        return _delivered(ledger, request, "statistics", before_sending(offered()).message)
 
     async def refuse() -> None:
         raise HTTPException(403, "this site shares statistics alone")
