@@ -63,6 +63,7 @@ _add(studies.status, context_settings={"ignore_unknown_options": True})
 for _command in (
     studies.explain,
     references.data,
+    references.compare,
     files.init,
     files.inspect,
     coordinator.invite,

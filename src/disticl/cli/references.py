@@ -4,7 +4,9 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Exit, Option, echo
+
+from disticl.errors import printable
 
 
 def data(
@@ -23,3 +25,21 @@ def data(
 
     build(folder.expanduser(), names or [], origin, echo)
     echo(f"Studies read them with --config data_dir={shlex.quote(str(folder))}")
+
+
+def compare(
+    study: Annotated[str, Argument(help="A finished study's name in results/, or its folder.")],
+    reference: Annotated[
+        Path | None,
+        Argument(help="Outside a clone of disticl: a clone, or the folder of one reference."),
+    ] = None,
+) -> None:
+    """Compare a study with its reference. Fails if they differ by more than CPUs do."""
+    from disticl.runner import comparison
+    from disticl.runner.finished import find_reference, find_study
+
+    finished = find_study(study)
+    result = comparison.compare(finished, find_reference(finished, reference))
+    for line in result.lines:
+        echo(printable(line))
+    raise Exit(0 if result.agrees else 1)
