@@ -13,6 +13,7 @@ from disticl.models.word_model import WordModel
 
 NEIGHBOURS = 10
 SHARED_FLOOR, VOTE_FLOOR = 1e-4, 0.05  # are added before the logarithm, so neither has a veto
+LEAST_SQUARE = 0.01  # of a distance, so that rounding does not decide the weight of a copy
 _PAIRS = 2**24  # of a text and a row, compared at a time
 
 
@@ -63,8 +64,8 @@ def nearest(
             table[np.arange(len(table)), themselves[start : start + size]] = -np.inf
         places.append(np.argpartition(table, -count, axis=1)[:, -count:].copy())
         cosines.append(np.take_along_axis(table, places[-1], 1))
-    # The least distance keeps rounding from deciding the weight of a copy.
-    return np.vstack(places), np.sqrt(np.maximum(2 - 2 * np.vstack(cosines).astype(float), 0.01))
+    squares = np.maximum(2 - 2 * np.vstack(cosines).astype(float), LEAST_SQUARE)
+    return np.vstack(places), np.sqrt(squares)
 
 
 def vote(labels: Ints, distances: Doubles, scale: float, classes: int) -> Doubles:

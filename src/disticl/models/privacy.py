@@ -30,16 +30,16 @@ class Whitening:
                 f"`epsilon` needs {FEWEST_PUBLIC} different public texts to whiten by"
             )
         self.public = public
-        self._mean, spread = public.mean(0, np.float64), public.std(0, np.float64)
-        self._spread = spread + 1e-3 * spread.mean()
-        standard = (public - self._mean) / self._spread / np.sqrt(len(public))
-        _, deviations, self._axes = np.linalg.svd(standard, full_matrices=False)
+        self.mean, spread = public.mean(0, np.float64), public.std(0, np.float64)
+        self.spread = spread + 1e-3 * spread.mean()
+        standard = (public - self.mean) / self.spread / np.sqrt(len(public))
+        _, deviations, self.axes = np.linalg.svd(standard, full_matrices=False)
         floor = _SHRINKAGE * (deviations**2).sum() / public.shape[1]
-        self._cuts = 1 - np.sqrt(floor / (deviations**2 + floor))
+        self.cuts = 1 - np.sqrt(floor / (deviations**2 + floor))
 
     def __call__(self, features: Floats) -> Doubles:
-        x = (features - self._mean) / self._spread
-        x -= (x @ self._axes.T * self._cuts) @ self._axes
+        x = (features - self.mean) / self.spread
+        x -= (x @ self.axes.T * self.cuts) @ self.axes
         return np.asarray(x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30))
 
 
