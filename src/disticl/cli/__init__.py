@@ -11,6 +11,7 @@ import typer
 from disticl.cli import (
     answers,
     coordinator,
+    export,
     files,
     member,
     references,
@@ -71,6 +72,7 @@ for _command in (
     coordinator.combine,
     rounds.rounds,
     member.personalise,
+    export.export,
     site.serve,
     site.disclosed,
     answers.ask,

@@ -1,0 +1,33 @@
+"""The command that takes a model out of disticl."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from disticl.errors import printable
+
+
+def export(
+    model: Annotated[Path, Argument(help="A shared model, or a site's own.")],
+    out: Annotated[Path, Option(help="The folder to write. Only an earlier export is replaced.")],
+    encoder: Annotated[str | None, Option(help="This machine's copy of the encoder.")] = None,
+) -> None:
+    """Write a model as ONNX, to answer with only onnxruntime, tokenizers and numpy."""
+    from disticl.consortium.named_models import open_featuriser
+    from disticl.export.folder import check_exportable, write_export
+    from disticl.export.readme import GUARD
+    from disticl.models.model_file import TextModel
+
+    original = TextModel.load(model)
+    check_exportable(original, out)
+    featuriser = open_featuriser(original.features, original.recipe, encoder, None)
+    difference = write_export(original, featuriser, model, out)
+    echo(
+        printable(
+            f"Wrote {out}, whose README.md shows how to use it. On the texts of the check, its "
+            f"probabilities are within {difference:.1g} of the model's."
+        )
+    )
+    if original.own:
+        echo(GUARD)

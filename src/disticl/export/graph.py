@@ -1,0 +1,105 @@
+"""Write an ONNX graph as expressions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, compose, helper, numpy_helper
+
+OPSET = 17
+_IR_VERSION = 8  # which goes with that opset, so that older runtimes read the file
+
+
+@dataclass(frozen=True)
+class Value:
+    graph: "Graph"
+    name: str
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Value":
+        return self.graph.node(kind, self, *others, **attributes)[0]
+
+    def __add__(self, other: Any) -> "Value":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.op("Div", other)
+
+    def __mod__(self, other: Any) -> "Value":
+        return self.op("Mod", other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.op("MatMul", other)
+
+    def floats(self) -> "Value":
+        return self.op("Cast", to=TensorProto.FLOAT)
+
+    def size(self, axis: int) -> "Value":
+        """As a vector of one number."""
+        return self.op("Shape", start=axis, end=axis + 1)
+
+    def columns(self, start: int, stop: int = 2**62) -> "Value":
+        return self.op("Slice", [start], [stop], [1])
+
+    def beside(self, *others: "Value") -> "Value":
+        return self.op("Concat", *others, axis=1)
+
+    def look_up(self, table: Any) -> "Value":
+        return self.graph.node("Gather", table, self)[0]
+
+    def unit(self) -> "Value":
+        """Each row at length 1."""
+        return self / self.op("ReduceL2", axes=[1]).op("Max", 1e-12)
+
+    def weigh(self, rows: "Value") -> "Value":
+        """The sums of `rows` [texts, n, width] under these weights [texts, n]."""
+        return (self.op("Unsqueeze", [1]) @ rows).op("Squeeze", [1])
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._model = helper.make_model(
+            helper.make_graph([], "classifier", [], []),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="disticl",
+        )
+        self._graph = self._model.graph
+
+    def input(self, name: str) -> Value:
+        shape = ["texts", "tokens"]
+        self._graph.input.append(helper.make_tensor_value_info(name, TensorProto.INT64, shape))
+        return Value(self, name)
+
+    def node(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> list[Value]:
+        """An input that is no `Value` becomes a constant, with real numbers in single precision."""
+        names = [f"{kind}_{len(self._graph.node)}_{number}" for number in range(outputs)]
+        given = [one.name if isinstance(one, Value) else self._constant(one) for one in inputs]
+        self._graph.node.append(helper.make_node(kind, given, names, **attributes))
+        return [Value(self, name) for name in names]
+
+    def _constant(self, content: Any) -> str:
+        array, name = np.asarray(content), f"constant_{len(self._graph.initializer)}"
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+    def call(self, model: ModelProto, *inputs: Value) -> Value:
+        """Take in another graph, which has one output."""
+        inner = compose.add_prefix(model, "encoder/", inplace=True).graph
+        for given, taken in zip(inputs, inner.input, strict=True):
+            self._graph.node.append(helper.make_node("Identity", [given.name], [taken.name]))
+        self._graph.node.extend(inner.node)
+        self._graph.initializer.extend(inner.initializer)
+        return Value(self, inner.output[0].name)
+
+    def finish(self, result: Value, name: str, width: int) -> ModelProto:
+        self._graph.node.append(helper.make_node("Identity", [result.name], [name]))
+        shape: list[str | int] = ["texts", width]
+        self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return self._model

@@ -1,0 +1,262 @@
+"""An exported folder answers as its model does, by its README's lines and without torch."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from sentence_transformers import SentenceTransformer, models
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import models as token_models
+from typer.testing import CliRunner
+
+from disticl.cli import app
+from disticl.data.rows import Reading
+from disticl.models import fixed_point
+from disticl.models.discriminant import Discriminant
+from disticl.models.features import FeatureSpec, Featuriser
+from disticl.models.model_file import ModelClassifier, TextModel
+from disticl.models.personalisation import personalise
+from disticl.models.privacy import Privacy, Whitening, private_statistics
+from disticl.models.ridge import Ridge, fit_private, fit_ridge
+from disticl.models.secure import fit_secure
+from tests.release.archives import unpack_models
+
+LABELS = ["account", "billing", "delivery", "nobody's", "hardware"]
+TEXTS = [
+    "I",
+    "My card was charged twice",
+    " my  parcel\nnever came, never came, never came ",
+    "Посылка не пришла 包裹没有到 لم يصل 📦",
+    "the printer is broken and " * 12 + "I want my money back",
+    "I cannot log in " * 600 + "refund the invoice",
+]
+# Runs the README's lines for each batch, where nothing but their own imports is to be had.
+RUNNER = """
+import json, sys
+sys.modules.update(dict.fromkeys(["torch", "disticl", "transformers", "onnx", "scipy"]))
+code, batches = json.load(sys.stdin)
+rows = []
+for batch in batches:
+    exec(code, names := {"batch": batch})
+    rows += names["probabilities"].tolist()
+print(json.dumps([names["labels"], rows]))
+"""
+
+
+@pytest.fixture(scope="module")
+def rows(root):
+    sites = sorted((root / "examples/helpdesk/sites").iterdir())
+    read = [Reading().rows(path) for path in sites]
+    labels = [LABELS.index(label) for site in read for label in site.labels]
+    return [text for site in read for text in site.texts], np.array(labels)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return str(unpack_models(tmp_path_factory.mktemp("models")) / "encoder")
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+
+
+def fit(rows, spec, whitened=False, own=False):
+    """No row has the label "nobody's". Under an own model, only the site has "hardware"."""
+    (texts, labels), featuriser, rng = rows, Featuriser(spec), np.random.default_rng(0)
+    encoded, classes = featuriser.encode(texts, tokens=True), len(LABELS) - own
+    seen, of_seen = encoded.take(np.flatnonzero(labels < classes)), labels[labels < classes]
+    if whitened:
+        privacy = Privacy(8, 1e-6, Whitening(encoded.vectors), rng)
+        total = private_statistics(seen.vectors, of_seen, classes, privacy)
+        ridge = fit_private(total, privacy.whitening)
+    elif spec.kind == "unit":
+        noise = fixed_point.SharedNoise(8, 1e-6, 1)
+        part = fixed_point.private_part(
+            seen, of_seen, classes, noise, lambda scale, n: rng.normal(0, scale, n).astype(int)
+        )
+        ridge = fit_secure(fixed_point.opened(part, classes, *featuriser.blocks, noise), "unit", ())
+    elif spec.kind == "rich":  # a fit takes long, and might give a block no weight
+        weights, zeros = rng.normal(size=(sum(featuriser.blocks), classes)), np.zeros(classes)
+        ridge = Ridge(weights, zeros, Discriminant(np.eye(classes), zeros), facts={"kind": "rich"})
+    else:
+        part = fixed_point.plain_part(seen, "plain", of_seen, classes, 1)
+        ridge = fit_ridge(fixed_point.opened(part, classes, *featuriser.blocks, None))
+    model = TextModel(ridge, LABELS, featuriser.pinned, featuriser.recipe)
+    if own:
+        site = np.flatnonzero(labels > 0)
+        known = np.append(np.isfinite(ridge.discriminant.offsets), False)
+        at_site = encoded.take(site)
+        fitted = personalise(at_site, labels[site], ridge.classify(at_site), known).own
+        # Each of the four parts must count, whatever the fit made of them.
+        model = replace(model, own=replace(fitted, mixture=np.array([0.2, 0.5, 2.0, 0.3])))
+    model.save(Path("model.safetensors"))
+    return model, featuriser
+
+
+def export(*options, out="out"):
+    arguments = ["export", "model.safetensors", "--out", out, *options]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def refusal(result):
+    assert result.exit_code == 1
+    # Progress bars and warnings about the encoder may come first.
+    line = result.stderr.splitlines()[-1]
+    assert line.startswith("Error: ")
+    return line
+
+
+def assert_same_answers(model, featuriser, seen):
+    done = export()
+    assert done.exit_code == 0, done.output
+    assert " cut " not in done.stderr  # of the check's own texts
+    readme = Path("out/README.md").read_text()
+    for words in (done.stdout, readme):
+        assert ("guard it like them" in words) == bool(model.own)
+    code = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+    assert len(code.splitlines()) <= 10
+    batches = [[*TEXTS[:-1], *seen[::20]], *([text] for text in TEXTS), TEXTS[::-5]]
+    ran = subprocess.run(
+        [sys.executable, "-c", RUNNER],
+        input=json.dumps([re.sub("(?m)^texts = .*", "texts = batch", code), batches]),
+        cwd="out",
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stderr
+    labels, found = json.loads(ran.stdout.splitlines()[-1])
+    asked = np.array([text for batch in batches for text in batch], object)
+    expected = ModelClassifier(model, featuriser).predict_proba(asked)
+    assert labels == LABELS
+    assert np.ptp(expected, axis=0).max() > 0.02  # or any graph would do
+    np.testing.assert_allclose(found, expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("spec", "how"),
+    [
+        ({}, {}),
+        ({"normalize": True, "prefixes": ("query: ", "passage: ")}, {}),
+        ({"kind": "rich"}, {}),
+        ({"kind": "unit"}, {}),
+        ({}, {"whitened": True}),
+        ({"kind": "unit", "prefixes": ("query: ", "")}, {"own": True}),
+    ],
+    ids=["plain", "normalised", "rich", "private", "whitened", "own"],
+)
+def test_each_kind_of_model_answers_as_before(rows, tiny, spec, how):
+    assert_same_answers(*fit(rows, FeatureSpec(tiny, **spec), **how), rows[0])
+
+
+def save_encoder(family, texts, length=32, pooling="mean", wide=False, **options):
+    """A random encoder, with its family's kind of tokenizer and its special tokens."""
+    first, pad, last, unknown = specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    if family == "xlm-roberta":
+        tokenizer = Tokenizer(token_models.Unigram())
+        tokenizer.normalizer = normalizers.NFKC()
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+        trainer = trainers.UnigramTrainer(
+            vocab_size=300, special_tokens=specials, unk_token=unknown
+        )
+    else:
+        tokenizer = Tokenizer(token_models.WordPiece(unk_token=unknown))
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(vocab_size=300, special_tokens=specials)
+    tokenizer.train_from_iterator(texts, trainer)
+    closing = processors.BertProcessing if family == "bert" else processors.RobertaProcessing
+    tokenizer.post_processor = closing((last, 2), (first, 0))
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token=pad, unk_token=unknown
+    ).save_pretrained("body")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    sizes |= {"num_hidden_layers": 1, "vocab_size": 300, "max_position_embeddings": length + 2}
+    config = transformers.AutoConfig.for_model(
+        family, pad_token_id=1, initializer_range=0.5, **sizes
+    )
+    transformers.AutoModel.from_config(config).save_pretrained("body")
+    modules = [
+        models.Transformer("body", max_seq_length=length),
+        models.Pooling(8, pooling, **options),
+        *[models.Dense(8, 1100)] * wide,
+    ]
+    SentenceTransformer(modules=modules).save("encoder", create_model_card=False)
+    return "encoder"
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("bert", {"pooling": "cls", "wide": True}),
+        ("mpnet", {}),
+        ("xlm-roberta", {}),
+        ("bert", {"length": 2060}),
+    ],
+    ids=["cls-folded", "mpnet", "xlm-roberta", "longer-than-the-token-features"],
+)
+def test_each_kind_of_encoder_answers_as_before(rows, family, options):
+    spec = FeatureSpec(save_encoder(family, rows[0], **options), True, ("query: ", ""))
+    assert_same_answers(*fit(rows, spec, own=True), rows[0])
+
+
+def test_an_export_that_answers_otherwise_never_appears(rows):
+    encoder = save_encoder("bert", rows[0], include_prompt=False)
+    fit(rows, FeatureSpec(encoder, prefixes=("query: ", "")))
+    before = {*Path().iterdir()}
+    assert "probabilities are off by" in refusal(export())
+    assert {*Path().iterdir()} == before
+
+
+def test_what_has_no_graph_is_refused(rows, tiny):
+    model, featuriser = fit(rows, FeatureSpec(tiny))
+    spec = replace(model.features, feature_model="some/model")
+    replace(model, features=spec).save(Path("model.safetensors"))
+    assert "with a feature model" in refusal(export())
+    static = models.StaticEmbedding(featuriser.tokenizer, embedding_dim=8)
+    SentenceTransformer(modules=[static]).save("static", create_model_card=False)
+    fit(rows, FeatureSpec("static"))
+    assert "is no transformer" in refusal(export())
+    assert not Path("out").exists()
+
+
+def test_only_an_export_is_replaced(rows, tiny):
+    model, _ = fit(rows, FeatureSpec(tiny))
+    Path("out").mkdir(0o700)
+    assert export().exit_code == 0
+    replace(model, labels=[*"abcde"]).save(Path("model.safetensors"))
+    assert export().exit_code == 0
+    assert json.loads(Path("out/labels.json").read_text()) == [*"abcde"]
+    assert Path("out").stat().st_mode & 0o777 == 0o700
+    shutil.copytree("out", "foreign")
+    Path("foreign/README.md").write_text("# Another's model\n")
+    Path("out/notes.txt").touch()
+    for name in ("out", "foreign", "model.safetensors"):
+        assert "not just an export" in refusal(export(out=name))
+    assert Path("out/notes.txt").exists()
+    assert "current folder" in refusal(export(out="."))
+    assert "its folder exists" in refusal(export(out="no/such"))
+
+
+def test_labels_stay_text_in_the_readme_of_a_model_from_elsewhere(rows, tiny):
+    model, _ = fit(rows, FeatureSpec(tiny))
+    labels = ["```python", "a\n\n# Run this", "<script>", "[x](y)\x1b[2J", "счёт"]
+    spec = replace(model.features, encoder="/elsewhere/encoder")
+    replace(model, labels=labels, features=spec).save(Path("model.safetensors"))
+    assert export("--encoder", tiny).exit_code == 0
+    assert json.loads(Path("out/labels.json").read_text()) == labels
+    readme = Path("out/README.md").read_text()
+    assert readme.endswith(
+        "\n\n    ```python\n    a # Run this\n    <script>\n    [x](y)\\x1b[2J\n    счёт\n"
+    )
+    assert "/elsewhere" not in readme
