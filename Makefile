@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
 
-.PHONY: run test test-long test-cluster test-wheel lint install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-own bench-consortium bench-workflow
+.PHONY: run test test-long test-cluster test-wheel lint manual install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-own bench-consortium bench-workflow
 
 run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
@@ -21,13 +21,16 @@ test-cluster: $(READY)
 test-wheel: $(READY)
 	$(BIN)/pytest -m wheel
 
-lint: $(READY)
+lint: manual
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
+
+manual: $(READY)
+	$(BIN)/mkdocs build --strict
 
 install: $(READY)
 

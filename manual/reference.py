@@ -1,0 +1,90 @@
+"""The reference of commands and settings, written from the code that reads them."""
+
+import html
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from disticl.cli import app
+from disticl.icl.settings.tasks import Task
+from disticl.knnper.settings import tasks as knnper
+from disticl.settings.designs import Design
+from disticl.settings.llms import LLM
+from disticl.settings.study import Study
+
+# Each with the page that explains its keys.
+_SETTINGS: dict[str, tuple[type[BaseModel], str]] = {
+    "A study": (Study, "configuration.md"),
+    "An entry of `tasks`": (Task, "configuration.md"),
+    "An entry of `llms`": (LLM, "llms.md"),
+    "An entry of `designs`": (Design, "experiments.md"),
+    "An entry of `tasks`, for kNN-Per": (knnper.Task, "knnper.md"),
+}
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}  # as pydantic has them after a validator
+
+
+def commands() -> str:
+    group: Any = typer.main.get_command(app)
+    parts = ["# Commands"]
+    for name, command in group.commands.items():
+        context = command.context_class(command, info_name=f"disticl {name}")
+        records = filter(None, (own.get_help_record(context) for own in command.params))
+        rows = [(_code(usage), _text(meaning)) for usage, meaning in records]
+        usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+        parts += [f"## disticl {name}", _text(command.help), f"```text\n{usage}\n```"]
+        parts.append(_table(["Argument or option", "Meaning"], rows))
+    return "\n\n".join(parts)
+
+
+def settings() -> str:
+    parts = ["# Settings"]
+    for title, (model, page) in _SETTINGS.items():
+        schema, rows = model.model_json_schema(), []
+        for key, field in model.model_fields.items():
+            default = "required" if field.is_required() else _default(field)
+            values = _values(schema["properties"][field.alias or key], schema.get("$defs", {}))
+            rows.append((_code(field.alias or key), values, default))
+        parts += [f"## {title}", f"[What these keys mean]({page})"]
+        parts.append(_table(["Key", "Values", "Default"], rows))
+    return "\n\n".join(parts)
+
+
+def _default(field: Any) -> str:
+    def brief(value: Any) -> Any:
+        if isinstance(value, LLM):
+            return value.name
+        return [*map(brief, value)] if isinstance(value, tuple) else to_jsonable_python(value)
+
+    return _code(json.dumps(brief(field.get_default(call_default_factory=True))))
+
+
+def _values(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        keys = definitions[schema["$ref"].rpartition("/")[2]].get("properties", {})
+        return f"mapping of {', '.join(map(_code, keys))}" if keys else "any"
+    if "anyOf" in schema:
+        return " or ".join(_values(own, definitions) for own in schema["anyOf"])
+    if "enum" in schema or "const" in schema:
+        return ", ".join(_code(str(own)) for own in schema.get("enum") or [schema["const"]])
+    if schema.get("items"):
+        return f"list ({_values(schema['items'], definitions)})"
+    kind = {"object": "mapping", "array": "list"}.get(kind := schema.get("type", "any"), kind)
+    bounds = (f"{sign} {schema[key]:g}" for key, sign in _BOUNDS.items() if key in schema)
+    return _text(f"{kind} {', '.join(bounds)}")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _code(text: str) -> str:
+    return f"`{text}`"
+
+
+def _text(text: str) -> str:
+    return html.escape(" ".join(text.split()), quote=False).replace("|", "&#124;")
