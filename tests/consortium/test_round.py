@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from disticl import Federation
+from disticl.consortium.scores import Gain, Scores
 from disticl.models.features import FeatureSpec, Featuriser
 from disticl.models.model_file import TextModel
 from disticl.models.secure import fit_secure
@@ -77,6 +78,16 @@ def test_the_shared_model_is_the_pooled_one_and_the_report_has_each_site(team):
     assert "seen none of these rows" in team.run("personalise", "n", "west.csv").output
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(0.1, 0.2, "own model better"), (-0.1, 0.1, "from chance"), (-0.2, -0.1, "better without")],
+)
+def test_the_verdict_follows_the_interval(low, high, verdict):
+    gain = dict.fromkeys(("shared", "own"), Gain(mean=(low + high) / 2, low=low, high=high))
+    accuracy = dict.fromkeys(("alone", "shared", "own"), 0.5)
+    assert verdict in Scores(rows=9, scored=9, accuracy=accuracy, gain=gain).describe()[-1]
+
+
 def test_a_label_that_is_rare_in_all_is_left_out_and_one_that_is_rare_at_each_is_not(team):
     counts = pd.concat(pd.read_csv(f"{site}.csv") for site in SITES)["label"].value_counts()
     team.invite("--min-group", counts.iloc[-1] + 1)
@@ -108,6 +119,7 @@ def test_only_keys_leave_before_the_operator_agrees(team):
     for site in SITES:
         asked = team.join(site, yes=(), input="n\n")
     assert (asked.exit_code, "rests on trust among its members" in asked.output) == (1, True)
+    assert "learn every label's total count" in asked.output
     assert team.join("north", yes=()).exit_code == 1  # there is no terminal
     assert "not the one given" in team.join("north", "--fingerprint", "0000").output
     assert {path.suffix for path in Path("folder").iterdir()} == {".terms", ".keys"}

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, echo
 
 from disticl.cli.deployments import study_settings
 from disticl.cli.options import Embedding, FromStudy, InvitationFile, NoWait, OwnFolder
 from disticl.errors import DisticlError, print_warning, printable
+
+if TYPE_CHECKING:
+    from disticl.consortium.terms import Invitation, Terms
 
 
 def invite(
@@ -44,10 +47,6 @@ def invite(
     embedding: Embedding,
 ) -> None:
     """Open a round of a consortium, and write the invitation to send to its sites."""
-    from disticl.consortium.exchange import Exchange, NotYetError
-    from disticl.consortium.folder import Folder
-    from disticl.consortium.invite import first_terms, next_terms, open_round
-    from disticl.consortium.sealing import Message
     from disticl.data.label_map import read_lines
     from disticl.data.labels import spell
     from disticl.storage import check_new
@@ -61,33 +60,46 @@ def invite(
             raise DisticlError(
                 "--after keeps the last round's terms, and adds only sites and labels"
             )
-        last = Exchange.open(after, folder)
-        try:
-            terms, earlier = next_terms(last, sites or (), drop or (), names)
-        except NotYetError as awaited:
-            raise DisticlError(f"the folder still lacks {awaited}") from None
-        if last.size("total") is None:
-            last.post("closed", Message({}))
-            echo(
-                "The last round did not finish, and is closed. A site that had sent its sums to it "
-                "must pass --release-again."
-            )
-        invitation = open_round(last.folder, last.invitation.folder, terms, earlier)
+        terms, invitation = _next_round(after, folder, sites or [], drop or [], names)
     elif drop or not folder:
         raise DisticlError("give FOLDER for a first round; --drop needs --after")
     else:
         settings = _settings(study, embedding, features, chosen)
         given = {key: value for key, value in {"sites": sites, "labels": names}.items() if value}
-        terms = first_terms({"sites": (), "labels": ()} | settings | given)
-        shared = Folder(folder)
-        invitation = open_round(shared, shared.address, terms, None)
+        terms, invitation = _first_round(folder, {"sites": (), "labels": ()} | settings | given)
     invitation.save(out)
-    echo(
-        printable(
-            f"Saved {out}. Send it to {', '.join(terms.sites)}, by another way than the folder."
-        )
-    )
+    members = ", ".join(terms.sites)
+    echo(printable(f"Saved {out}. Send it to {members}, by another way than the folder."))
     echo(printable(f"Each runs: disticl join {out.name} ITS_FILE --as ITS_NAME --out MODEL"))
+
+
+def _first_round(address: str, settings: dict[str, Any]) -> tuple["Terms", "Invitation"]:
+    from disticl.consortium.folder import Folder
+    from disticl.consortium.invite import first_terms, open_round
+
+    terms, folder = first_terms(settings), Folder(address)
+    return terms, open_round(folder, folder.address, terms, None)
+
+
+def _next_round(
+    after: Path, address: str | None, joining: list[str], leaving: list[str], labels: list[str]
+) -> tuple["Terms", "Invitation"]:
+    from disticl.consortium.exchange import Exchange, NotYetError
+    from disticl.consortium.invite import next_terms, open_round
+    from disticl.consortium.sealing import Message
+
+    last = Exchange.open(after, address)
+    try:
+        terms, earlier = next_terms(last, joining, leaving, labels)
+    except NotYetError as awaited:
+        raise DisticlError(f"the folder still lacks {awaited}; try again later") from None
+    if last.invitation.round not in terms.earlier:
+        last.post("closed", Message({}))
+        echo(
+            "The last round did not finish, and is closed. A site that had sent its sums to it "
+            "must pass --release-again."
+        )
+    return terms, open_round(last.folder, last.invitation.folder, terms, earlier)
 
 
 def _settings(

@@ -13,8 +13,11 @@ from disticl.errors import DisticlError, print_warning, printable, unknown
 
 if TYPE_CHECKING:
     from disticl.arrays import Doubles
+    from disticl.consortium.join import Choices, Member
     from disticl.consortium.own import Own
     from disticl.consortium.site_rows import SiteRows
+    from disticl.consortium.terms import Terms
+    from disticl.consortium.totals import Total
     from disticl.data.rows import Rows
     from disticl.models.model_file import TextModel
 
@@ -73,93 +76,106 @@ class OwnOptions(Group):
             echo(json.dumps({"status": "done", "model": str(out), **own.scores.model_dump()}))
 
 
+@dataclass(frozen=True)
+class Sending(Group):
+    yes: Annotated[bool, Option("--yes", help="Do not ask before sending.")] = False
+    fingerprint: Annotated[
+        str | None, Option(help="Send without asking if the members' fingerprint is this one.")
+    ] = None
+    min_group: Annotated[
+        int | None,
+        Option(min=1, max=10**9, help="Without ε: withhold a label of which you have fewer texts."),
+    ] = None
+    scores: Annotated[
+        bool | None, Option(help="Tell the members your accuracy; by default only without ε.")
+    ] = None
+    release_again: Annotated[
+        bool, Option("--release-again", help="Send rows that another round has had.")
+    ] = False
+
+    def choices(self, terms: "Terms", file: Path, options: OwnOptions) -> "Choices":
+        from disticl.consortium.join import Choices
+
+        if terms.epsilon and (self.min_group or 1) > 1:
+            raise DisticlError("with ε one row must not decide about others; leave --min-group out")
+        return Choices(
+            partial(_ask, self.yes or bool(self.fingerprint)),
+            str(file.absolute()),
+            self.fingerprint,
+            self.release_again,
+            self.scores,
+            self.min_group,
+            options.encoder,
+            options.feature_model,
+        )
+
+
 def join(
     invitation: InvitationFile,
     file: SiteFile,
     name: Annotated[str, Option("--as", help="This site's name in the invitation.")],
     folder: OwnFolder = None,
-    yes: Annotated[bool, Option("--yes", help="Do not ask before sending.")] = False,
-    fingerprint: Annotated[
-        str | None, Option(help="Send without asking if the members' fingerprint is this one.")
-    ] = None,
     no_wait: NoWait = False,
-    min_group: Annotated[
-        int, Option(min=1, help="Without ε: withhold a label of which you have fewer texts.")
-    ] = 1,
-    scores: Annotated[
-        bool | None, Option(help="Tell the members your accuracy; by default only without ε.")
-    ] = None,
-    release_again: Annotated[
-        bool, Option("--release-again", help="Send rows that another round has had.")
-    ] = False,
     *,
+    sending: Sending,
     options: OwnOptions,
     columns: Columns,
 ) -> None:
     """Add this site's masked sums to a consortium's, and save a model of its own."""
     from disticl.consortium.exchange import Exchange, NotYetError
     from disticl.consortium.guards import released_elsewhere
-    from disticl.consortium.join import Choices, Member
-    from disticl.consortium.own import keep_left_out, own_model
-    from disticl.consortium.site_rows import SiteRows
+    from disticl.consortium.join import Member
     from disticl.consortium.site_state import SiteState, state_folder
     from disticl.consortium.waiting import when_ready
-    from disticl.models.left_out import left_out
 
     exchange = Exchange.open(invitation, folder)
     try:
         terms = when_ready(lambda: exchange.terms, not no_wait)
         if not (site_name := terms.site(name)):
             raise DisticlError(unknown("site", name, terms.sites))
-        if terms.epsilon and min_group > 1:
-            raise DisticlError("with ε one row must not decide about others; leave --min-group out")
-        site = SiteRows(options.rows(file, columns, strict=bool(terms.epsilon)), terms.labels)
-        if strangers := site.strangers():
-            if (site.numbers < 0).all():
-                raise DisticlError(strangers)
-            print_warning(strangers)
-        choices = Choices(
-            partial(_ask, yes or bool(fingerprint)),
-            str(file.absolute()),
-            fingerprint,
-            release_again,
-            not terms.epsilon if scores is None else scores,
-            min_group,
-            options.encoder,
-            options.feature_model,
-        )
+        choices = sending.choices(terms, file, options)
+        site = _within(terms, options.rows(file, columns, strict=bool(terms.epsilon)))
         with SiteState.open(state_folder(site_name)) as state:
             for note in released_elsewhere(state, exchange, site):
                 print_warning(note)
             member = Member(exchange, state, site_name, site, choices)
-            total = when_ready(member.contribute, not no_wait)
-            shared = replace(total.model(terms), features=member.featuriser.pinned)
-            if not site.rows.texts:
-                member.send_scores(None)
-                shared.save(options.target(file))
-                echo(
-                    printable(
-                        f"Saved the shared model as {options.target(file)}: this site has no rows."
-                    ),
-                    err=options.as_json,
-                )
-                echo(
-                    json.dumps({"status": "done", "rows": 0}) * options.as_json, nl=options.as_json
-                )
-                return
-            entered = member.entered()
-            table = left_out(total.ridge, total.statistics, member.encoded, entered)
-            keep_left_out(state.folder, terms.round, site, entered, table)
-            own = own_model(shared, site, member.encoded, table)
-            options.finish(file, own, shared, site, table)
-            member.send_scores(own.scores)
+            _conclude(member, terms, when_ready(member.contribute, not no_wait), file, options)
     except NotYetError as awaited:
-        waiting = json.dumps({"status": "waiting", "for": str(awaited)})
-        echo(
-            waiting
-            if options.as_json
-            else printable(f"Waiting for {awaited}. Run this command again later.")
-        )
+        if options.as_json:
+            echo(json.dumps({"status": "waiting", "for": str(awaited)}))
+        else:
+            echo(printable(f"Waiting for {awaited}. Run this command again later."))
+
+
+def _within(terms: "Terms", rows: "Rows") -> "SiteRows":
+    from disticl.consortium.site_rows import SiteRows
+
+    site = SiteRows(rows, terms.labels)
+    if strangers := site.strangers():
+        if (site.numbers < 0).all():
+            raise DisticlError(strangers)
+        print_warning(strangers)
+    return site
+
+
+def _conclude(
+    member: "Member", terms: "Terms", total: "Total", file: Path, options: OwnOptions
+) -> None:
+    """Save the site's model, and then send its scores."""
+    from disticl.consortium.own import own_model
+
+    shared, site = replace(total.model(terms), features=member.featuriser.pinned), member.rows
+    if site.rows.texts:
+        table = member.left_out(total)
+        own = own_model(shared, site, member.encoded, table)
+        options.finish(file, own, shared, site, table)
+        member.send_scores(own.scores)
+        return
+    shared.save(out := options.target(file))
+    echo(printable(f"Saved the shared model as {out}: this site has no rows."), err=options.as_json)
+    if options.as_json:
+        echo(json.dumps({"status": "done", "model": str(out), "rows": 0}))
+    member.send_scores(None)
 
 
 def _ask(answered: bool, lines: list[str], fingerprint: str) -> None:
@@ -186,10 +202,10 @@ def personalise(
     """Make a site's own model from a shared one and its rows. Nothing leaves this machine."""
     from disticl.consortium.named_models import open_featuriser
     from disticl.consortium.own import own_model, scored_as_unseen
+    from disticl.consortium.shared_model import load_shared, require_fit
     from disticl.consortium.site_rows import SiteRows
-    from disticl.models.model_file import TextModel
 
-    shared = TextModel.load(model).shared
+    shared = load_shared(model)
     site = SiteRows(options.rows(file, columns), shared.labels)
     if not site.rows.texts:
         raise DisticlError(f"{file}: no rows")
@@ -200,6 +216,7 @@ def personalise(
     )
     shared = replace(shared, features=featuriser.pinned)
     encoded = featuriser.encode(site.rows.texts, None, site.rows.place, tokens=True)
+    require_fit(shared.ridge, encoded)
     table, entered = scored_as_unseen(shared, site, encoded)
     note = (
         f"{entered:,} of the rows were in the model's total, and are scored as if left out."

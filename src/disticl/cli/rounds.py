@@ -25,15 +25,17 @@ def rounds(
     from disticl.consortium.history import history
     from disticl.consortium.site_state import SiteState, state_folder, state_folders
 
-    folders = [folder for folder in state_folders() if not name or folder == state_folder(name)]
-    if not folders:
+    histories = []
+    for folder in state_folders():
+        if not name or folder == state_folder(name):
+            with SiteState.open(folder) as state:
+                histories += [history(state)] if state.name else []  # it may have been refused
+    if not histories:
         raise DisticlError(f"this user has joined no consortium{f' as {name}' * bool(name)}")
     for given in states or ():
         if not (given / "ledger.sqlite").is_file():
             raise DisticlError(f"no ledger in {given}")
-    for folder in folders:
-        with SiteState.open(folder) as state:
-            facts = history(state)
+    for facts in histories:
         beside = [Path(f"{one['file']}.disticl") for one in facts["rounds"]]
         _add_live(facts, {path.resolve() for path in [*beside, *(states or ())]})
         echo(json.dumps(facts) if as_json else "\n".join(map(printable, _describe(facts))))

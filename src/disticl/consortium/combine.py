@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from disticl.consortium.exchange import Exchange
-from disticl.consortium.totals import Total, open_counts
+from disticl.consortium.exchange import COORDINATOR, Exchange
+from disticl.consortium.totals import MOST_WIDTH, Total, open_counts
 from disticl.errors import DisticlError
 from disticl.models.fixed_point import RESOLUTION, opened, part_size
 from disticl.models.privacy import could_be_private
 from disticl.models.secure import fit_secure
 from disticl.models.statistics import Statistics, could_be_of_rows
-
-_MOST_WIDTH = 4608  # two states, a vector and the two blocks of rich features
 
 
 def combine(exchange: Exchange) -> Total:
@@ -35,8 +33,12 @@ def combine(exchange: Exchange) -> Total:
             "the masks hide which; close the round with `disticl invite --after`"
         )
     if terms.earlier:
-        total += _with_new_labels(Total.read(exchange, "earlier").statistics, classes)
+        earlier = Total.read(exchange, "earlier").statistics
+        if earlier.sums.shape[1] != width:
+            raise exchange.altered("earlier", COORDINATOR)
+        total += _with_new_labels(earlier, classes)
     result = Total(total, fit_secure(total, terms.features.kind, blocks))
+    exchange.require_open()  # it may have been closed during the fit
     exchange.post("total", result.message())
     return result
 
@@ -47,7 +49,7 @@ def _blocks(exchange: Exchange) -> list[int]:
     blocks = exchange.read("sums", site).header.get("blocks")
     widths = isinstance(blocks, list) and all(type(n) is int and n > 0 for n in blocks)
     counts = (3, 4) if exchange.terms.features.kind == "rich" else (1,)
-    if not (blocks and widths and len(blocks) in counts and sum(blocks) <= _MOST_WIDTH):
+    if not (blocks and widths and len(blocks) in counts and sum(blocks) <= MOST_WIDTH):
         raise exchange.altered("sums", site)
     return list(blocks)
 

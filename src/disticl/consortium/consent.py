@@ -10,7 +10,8 @@ def disclosure(terms: Terms, site: str, rows: int, scores: bool, folder: str) ->
     models = " and ".join(filter(None, [terms.features.encoder, terms.features.feature_model]))
     lines = [
         f"You are about to join as {site}, with {others}, through {folder}.",
-        f"This machine will read {count(rows, 'row')} with {models}. No text leaves.",
+        f"This round takes {count(rows, 'row')}. This machine reads them with {models}, which it "
+        "downloads if it has no copy. No text leaves.",
         "The folder's host sees only the files' names, sizes and times.",
     ]
     if terms.epsilon:
@@ -18,16 +19,21 @@ def disclosure(terms: Terms, site: str, rows: int, scores: bool, folder: str) ->
             "What leaves: for each label, the sum of the rows' embeddings, with noise and under a "
             "mask. The masks come off only in the total of all sites.",
             "The coordinator and the members learn that total. It is differentially private for "
-            f"each row, with ε = {terms.epsilon:g} and δ = {terms.delta:g}, while no more than "
-            f"{count(terms.colluding, 'member')} pool what they know.",
+            f"each row, with ε = {terms.epsilon:g} and δ = {terms.delta:g}, while "
+            + (
+                f"no more than {terms.colluding} members pool what they know."
+                if terms.colluding > 1
+                else "no members pool what they know."
+            ),
         ]
     else:
         lines += [
             "What leaves: each label's count, and sums of the rows' features and of their "
             "products, all under masks. The masks come off only in the total of all sites.",
-            "The coordinator and the members learn that total, for the labels with at least "
-            f"{terms.min_group} different texts in all. It has no noise: it can confirm a guessed "
-            "text, and a label that only you hold is yours in it.",
+            "The coordinator and the members learn every label's total count, and the total sums "
+            f"of the labels with at least {terms.min_group} different texts in all. These have no "
+            "noise: they can confirm a guessed text, and those of a label that only you hold are "
+            "yours.",
             "A member can subtract its own part, and what remains of a label may be yours alone, "
             "or one row's. So this round rests on trust among its members. --min-group withholds "
             "the labels of which you have few rows.",

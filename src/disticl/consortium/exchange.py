@@ -84,7 +84,8 @@ class Exchange:
                 awaited.append(sender or "the coordinator")
                 continue
             try:
-                sealing.check_length(self.folder.read(self.name(step, sender), sealing.START), size)
+                start = self.folder.read(self.name(step, sender), min(size, sealing.START))
+                sealing.check_length(start, size)
             except IncompleteError:
                 awaited.append(self._half_copied(step, sender))
             except AlteredError:

@@ -1,25 +1,37 @@
 """What stops a site from sending, until its operator has decided."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 
 from disticl.arrays import Ints
 from disticl.consortium.exchange import Exchange
+from disticl.consortium.folder import is_same_folder
 from disticl.consortium.site_rows import SiteRows
 from disticl.consortium.site_state import Round, SiteState
 from disticl.consortium.terms import Terms
 from disticl.data.files import count
+from disticl.data.labels import label_key
 from disticl.errors import DisticlError
 
 
 def require_memory(state: SiteState, terms: Terms, name: str) -> None:
     """A site that an earlier round names must still know what it sent."""
     remembers = any(past.terms.consortium == terms.consortium for past in state.rounds().values())
-    if name in terms.members and not remembers:
+    last = _by_key(terms.last_sums).get(label_key(name))
+    outdated = last and not state.sent(last, "sums")  # as a state from a backup is
+    if outdated or (label_key(name) in _by_key(terms.members) and not remembers):
         raise DisticlError(
             f"{name} took part in an earlier round, and {state.folder} has no record of it, so "
-            "rows could leave twice. Restore that folder, or give only new rows and pass "
-            "--release-again"
+            "rows could leave twice. Restore that folder, or give only new rows from now on and "
+            "pass --release-again"
         )
+
+
+def _by_key(by_site: Mapping[str, str]) -> dict[str, str]:
+    """Another spelling of a name is the same site."""
+    return {label_key(site): value for site, value in by_site.items()}
 
 
 def require_fingerprint(exchange: Exchange, given: str) -> None:
@@ -30,32 +42,48 @@ def require_fingerprint(exchange: Exchange, given: str) -> None:
         )
 
 
-def require_known_keys(state: SiteState, exchange: Exchange) -> None:
-    known = dict(exchange.terms.members)
+def require_known_keys(state: SiteState, exchange: Exchange, name: str) -> None:
+    known = _by_key(exchange.terms.members)
     for past in state.rounds().values():
         if _related(past, exchange):
-            known |= state.members(past.terms.consortium)
+            known |= _by_key(state.members(past.terms.consortium))
     for site, keys in exchange.keys.items():
-        if known.get(site, keys.identity) != keys.identity:
+        if site != name and known.get(label_key(site), keys.identity) != keys.identity:
             raise DisticlError(
                 f"{site} has another key than in earlier rounds, so someone may be posing as it. "
                 f"Ask {site} by another way for its fingerprint, and pass that with --fingerprint"
             )
 
 
-def require_unreleased(state: SiteState, exchange: Exchange, rows: SiteRows, places: Ints) -> None:
+def second_releases(
+    state: SiteState, exchange: Exchange, rows: SiteRows, places: Ints
+) -> Iterator[str]:
     """Two totals that differ by one site, or by a few rows, give those away."""
     terms = exchange.terms
     for past, again in _overlaps(state, exchange, rows, places):
         if _related(past, exchange):
             differing = ", ".join(sorted({*past.terms.sites} ^ {*terms.sites}))
             at_risk = f"the sums of {differing}" if differing else "the rows that have changed"
-            spent = f", and spend ε = {terms.epsilon:g} on them again" if terms.epsilon else ""
-            raise DisticlError(
+            spent = f" These rows spend ε = {terms.epsilon:g} more." if terms.epsilon else ""
+            yield (
                 f"{count(again, 'row')} went into the round {past.terms.round} already. If both "
-                f"totals are opened, their difference can give away {at_risk}. Pass "
-                f"--release-again to accept that{spent}"
+                f"totals are opened, their difference can give away {at_risk}.{spent}"
             )
+
+
+def require_still_hidden(state: SiteState, terms: Terms, totals: Ints, now: Ints) -> None:
+    """The others send their sums on the strength of this site's counts.
+
+    Each site's file may shrink, so each may use up only its share of what a label can spare.
+    """
+    by_label = Counter(label for _, label in {*state.taken(terms.round, "counts")})
+    before = np.array([by_label[label] for label in terms.labels])
+    spare = (totals - terms.min_group) // len(terms.sites)
+    if (before.any() and not now.any()) or ((spare >= 0) & (before - now > spare)).any():
+        raise DisticlError(
+            "rows that this site counted are gone from its file, and the total might no longer "
+            "hide the others'; join with the earlier file and options"
+        )
 
 
 def released_elsewhere(state: SiteState, exchange: Exchange, rows: SiteRows) -> list[str]:
@@ -85,5 +113,5 @@ def _overlaps(
 
 def _related(past: Round, exchange: Exchange) -> bool:
     """A fresh invitation to the same folder is a way to start the same consortium again."""
-    same_folder = past.folder == exchange.folder.address
+    same_folder = is_same_folder(past.folder, exchange.folder.address)
     return same_folder or past.terms.consortium == exchange.terms.consortium

@@ -43,12 +43,8 @@ def next_terms(
     for name in leaving:
         if not terms.site(name):
             raise DisticlError(unknown("site", name, terms.sites))
-    members = dict(terms.members)
-    for site in terms.sites:
-        with suppress(NotYetError, DisticlError):  # whoever spoilt the round may be the leaver
-            members.setdefault(site, SiteKeys(**last.read("keys", site).header).identity)
     total, earlier = None, terms.earlier
-    if last.size("total") is not None:
+    if finished := last.size("total") is not None:
         total, earlier = last.read("total"), (*earlier, terms.round)
     elif earlier:
         total = last.read("earlier")
@@ -62,9 +58,20 @@ def next_terms(
         ],
         "earlier": earlier,
         "earlier_total": total and sha256(total.body),
-        "members": members,
+        "members": _members(last, finished),
+        "last_sums": terms.last_sums
+        | {site: terms.round for site in terms.sites if last.size("sums", site) is not None},
     }
     return validate(Terms, terms.model_dump() | changes), total
+
+
+def _members(last: Exchange, finished: bool) -> dict[str, str]:
+    """A key replaces a known one only if every site has accepted it, by sending its sums."""
+    seen = {}
+    for site in last.terms.sites:
+        with suppress(NotYetError, DisticlError):  # whoever spoilt the round may be the leaver
+            seen[site] = SiteKeys(**last.read("keys", site).header).identity
+    return last.terms.members | seen if finished else seen | last.terms.members
 
 
 def open_round(folder: Folder, address: str, terms: Terms, earlier: Message | None) -> Invitation:

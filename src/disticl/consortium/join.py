@@ -1,29 +1,32 @@
 """A site's steps. Everything that leaves it for a consortium passes `_send`."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from disticl.arrays import Ints
+from disticl.arrays import Doubles, Ints
 from disticl.cache import keep_only
 from disticl.consortium import guards
 from disticl.consortium.consent import disclosure
-from disticl.consortium.exchange import Exchange, SiteKeys, Step
+from disticl.consortium.exchange import COORDINATOR, Exchange, SiteKeys, Step
 from disticl.consortium.masks import masked
 from disticl.consortium.named_models import open_featuriser
-from disticl.consortium.scores import Scores
 from disticl.consortium.sealing import Message
+from disticl.consortium.shared_model import require_fit
 from disticl.consortium.site_rows import SiteRows
 from disticl.consortium.site_state import SiteState, Taken
-from disticl.consortium.terms import sha256
 from disticl.consortium.totals import Total, open_counts
 from disticl.errors import DisticlError, print_warning
 from disticl.models.feature_kinds import Encoded
 from disticl.models.features import Featuriser
 from disticl.models.fixed_point import label_counts, plain_part, private_part
+
+if TYPE_CHECKING:
+    from disticl.consortium.scores import Scores
 
 Draft = tuple[Message, list[Taken]]  # with the rows that it is made from
 
@@ -36,8 +39,8 @@ class Choices:
     file: str  # for the site's own record
     fingerprint: str | None = None
     release_again: bool = False
-    scores: bool = True
-    min_group: int = 1
+    scores: bool | None = None  # these two hold for the round, until they are given again
+    min_group: int | None = None
     encoder: str | None = None
     feature_model: str | None = None
 
@@ -51,11 +54,16 @@ class Member:
         self._exchange, self._state, self._name = exchange, state, name
         self.rows, self._choices, self._terms = rows, choices, exchange.terms
         self._uploaded: set[Step] = set()
+        past = state.rounds().get(self._terms.round)
+        self._min_group = choices.min_group or (past.min_group if past else None) or 1
+        given = choices.scores, past.scores if past else None, not self._terms.epsilon
+        self._scores = bool(next(one for one in given if one is not None))
 
     def contribute(self) -> Total:
         exchange, terms = self._exchange, self._terms
         with self._state.locked():
             self._begin()
+            self._state.choose(terms.round, self._choices.file, self._min_group, self._scores)
             self._send("keys", self._keys)
             self._agree()
             if not terms.epsilon:
@@ -67,10 +75,10 @@ class Member:
             self._state.drop_sums(terms.round)
         return total
 
-    def send_scores(self, scores: Scores | None) -> None:
+    def send_scores(self, scores: "Scores | None") -> None:
         """Without ε the coordinator waits for them, so a site that keeps them says so."""
-        if self._choices.scores or not self._terms.epsilon:
-            header = scores.model_dump() if scores and self._choices.scores else {}
+        if self._scores or not self._terms.epsilon:
+            header = scores.model_dump() if scores and self._scores else {}
             with self._state.locked():
                 self._send("scores", lambda: (Message(header), []))
 
@@ -88,10 +96,22 @@ class Member:
         keep_only(cache / "states", model.prompts(rows.texts) if model else ())
         return encoded
 
-    def entered(self) -> Ints:
-        """For each row the label under which it is in the total, or -1."""
-        rounds = (*self._terms.earlier, self._terms.round)
-        return self.rows.matching(entry for one in rounds for entry in self._state.taken(one))
+    def left_out(self, total: Total) -> Doubles:
+        """The shared model's probabilities for each row, had it been left out."""
+        # These import scipy, which would double the time of each earlier step.
+        from disticl.consortium.own import keep_left_out
+        from disticl.models.left_out import left_out
+
+        terms, rounds = self._terms, (*self._terms.earlier, self._terms.round)
+        entered = self.rows.matching(entry for one in rounds for entry in self._state.taken(one))
+        entered[entered == len(terms.labels)] = -1  # under a label that these terms lack
+        require_fit(total.ridge, self.encoded)
+        try:
+            table = left_out(total.ridge, total.statistics, self.encoded, entered)
+        except ValueError:  # no rows have such sums
+            raise self._exchange.altered("total", COORDINATOR) from None
+        keep_left_out(self._state.folder, terms.round, self.rows, entered, table)
+        return table
 
     def _begin(self) -> None:
         exchange, state, terms = self._exchange, self._state, self._terms
@@ -115,46 +135,59 @@ class Member:
 
     def _agree(self) -> None:
         exchange, state, terms, choices = self._exchange, self._state, self._terms, self._choices
-        if choices.fingerprint:
+        # If this site's keys were replaced while it waited, all would see the same fingerprint.
+        if (
+            exchange.keys[self._name].identity
+            != self._identity.public_key().public_bytes_raw().hex()
+        ):
+            raise self._not_ours("keys")
+        if choices.fingerprint is not None:
             guards.require_fingerprint(exchange, choices.fingerprint)
-        seen = " ".join(exchange.seen)
         if agreed := state.rounds()[terms.round].agreed:
             for site, then, now in zip(terms.sites, agreed.split(), exchange.seen, strict=True):
                 if then != now:
                     raise exchange.altered("keys", site)
             return
         exchange.require_open()
-        if not choices.fingerprint:
-            guards.require_known_keys(state, exchange)
-        rows, folder = len(self._offered()), exchange.folder.address
-        choices.ask(
-            disclosure(terms, self._name, rows, choices.scores, folder), exchange.fingerprint
-        )
-        state.agree(terms, seen, {site: keys.identity for site, keys in exchange.keys.items()})
+        if choices.fingerprint is None:
+            guards.require_known_keys(state, exchange, self._name)
+        places = self._offered()
+        lines = disclosure(terms, self._name, len(places), self._scores, exchange.folder.address)
+        lines += guards.second_releases(state, exchange, self.rows, places)
+        choices.ask(lines, exchange.fingerprint)
+        members = {site: keys.identity for site, keys in exchange.keys.items()}
+        state.agree(terms, " ".join(exchange.seen), members)
 
     def _send(self, step: Step, compose: Callable[[], Draft]) -> None:
         """A message is stored before it is uploaded, and after a crash the same bytes go again."""
         if step in self._uploaded:
             return
         exchange, state, round_id = self._exchange, self._state, self._terms.round
-        name, size = exchange.name(step, self._name), exchange.size(step, self._name)
-        if not (sent := state.sent(round_id, step)):
-            if size is not None:
+        if not state.sent(round_id, step):
+            if exchange.size(step, self._name) is not None:
                 raise self._not_ours(step)
             exchange.require_open()
-            (message, rows), identity = compose(), state.identity
-            assert identity
-            signed = message.signed(identity, exchange.context(step, self._name))
+            message, rows = compose()
+            signed = message.signed(self._identity, exchange.context(step, self._name))
             state.store(round_id, step, exchange.sealed(step, signed, self._name), rows)
-            sent = state.sent(round_id, step)
-            assert sent
-        if sent.content is not None:
-            if size is None or not exchange.has(step, self._name):
-                exchange.require_open()
-                exchange.folder.write(name, sent.content)
-            elif sha256(exchange.folder.read(name, size)) != sent.digest:
-                raise self._not_ours(step)
+        if (sent := state.sent(round_id, step)) and sent.content is not None:
+            self._upload(step, sent.content)
         self._uploaded.add(step)
+
+    def _upload(self, step: Step, content: bytes) -> None:
+        """The folder is looked at again, since making the message may have taken hours."""
+        exchange, name = self._exchange, self._exchange.name(step, self._name)
+        if not exchange.has(step, self._name):
+            exchange.require_open()
+            exchange.folder.write(name, content)
+        elif exchange.folder.read(name, len(content)) != content:
+            raise self._not_ours(step)
+
+    @property
+    def _identity(self) -> Ed25519PrivateKey:
+        identity = self._state.identity
+        assert identity
+        return identity
 
     def _not_ours(self, step: Step) -> DisticlError:
         return DisticlError(
@@ -168,12 +201,11 @@ class Member:
         rows, terms = self.rows, self._terms
         old = rows.matching(entry for one in terms.earlier for entry in self._state.taken(one))
         places = np.flatnonzero((rows.numbers >= 0) & (old < 0))
-        if self._choices.min_group > 1:
-            places = places[
-                self._label_counts(places)[rows.numbers[places]] >= self._choices.min_group
-            ]
+        if self._min_group > 1:
+            places = places[self._label_counts(places)[rows.numbers[places]] >= self._min_group]
         if not self._choices.release_again:
-            guards.require_unreleased(self._state, self._exchange, rows, places)
+            for risk in guards.second_releases(self._state, self._exchange, rows, places):
+                raise DisticlError(f"{risk} Pass --release-again to accept that")
         return places
 
     def _label_counts(self, places: Ints) -> Ints:
@@ -181,8 +213,7 @@ class Member:
         return label_counts(hashes, self.rows.numbers[places], len(self._terms.labels))
 
     def _keys(self) -> Draft:
-        identity, key = self._state.identity, self._state.round_key(self._terms.round)
-        assert identity
+        identity, key = self._identity, self._state.round_key(self._terms.round)
         public = (own.public_key().public_bytes_raw().hex() for own in (identity, key))
         return Message(SiteKeys(identity=next(public), exchange=next(public)).model_dump()), []
 
@@ -201,7 +232,7 @@ class Member:
         else:
             counts, places = open_counts(self._exchange), self._offered()
             kept = counts >= terms.min_group
-            self._require_still_hidden(counts, places)
+            guards.require_still_hidden(self._state, terms, counts, self._label_counts(places))
             places, header = places[kept[labels[places]]], {"kept": kept.tolist()}
             width, rows = sum(self.encoded.blocks(kind)), int(counts[kept].sum())
             if rows < width:
@@ -214,19 +245,6 @@ class Member:
             )
         blocks = {"blocks": self.encoded.blocks(kind)}
         return self._masked("sums", part, header | blocks), self.rows.entries(places)
-
-    def _require_still_hidden(self, counts: Ints, places: Ints) -> None:
-        """The others send their sums on the strength of this site's counts."""
-        terms = self._terms
-        before = Counter(label for _, label in {*self._state.taken(terms.round, "counts")})
-        now = self._label_counts(places)
-        for label, total, rows in zip(terms.labels, counts, now, strict=True):
-            emptied = bool(before) and not now.any()
-            if emptied or total - before[label] + rows < terms.min_group <= total:
-                raise DisticlError(
-                    "rows that this site counted are gone from its file, and the total would no "
-                    "longer hide the others'; join with the earlier file and options"
-                )
 
     def _masked(self, step: Step, part: Ints, header: dict[str, object]) -> Message:
         exchange, key = self._exchange, self._state.round_key(self._terms.round)

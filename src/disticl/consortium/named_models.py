@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from disticl.data.hub import model_config
 from disticl.errors import DisticlError
 from disticl.files import visible_files
 from disticl.models.features import FeatureSpec, Featuriser, nearest_files
 
 # The keys by which a model's configuration names Python code, and where that may lie.
-_PLACES = {"type": "sentence_transformers.", "activation_function": "torch.nn."}
+_USUAL = "sentence_transformers."
+_PLACES = {"type": _USUAL, "types": _USUAL, "activation_function": "torch.nn."}
 
 
 def open_featuriser(
@@ -27,6 +29,8 @@ def open_featuriser(
     )
     for key in ("encoder", "feature_model"):
         if name := getattr(spec, key):
+            if Path(name).is_dir():
+                model_config(name)  # before every file under a folder such as / is listed
             files = nearest_files(name)
             if not str(recipe[key]).partition("+")[0].endswith(files.revision):
                 raise DisticlError(
@@ -45,18 +49,8 @@ def _require_no_code(name: str, folder: Path) -> None:
 
     def check(entry: dict[str, object]) -> dict[str, object]:
         for key, value in entry.items():
-            dotted = isinstance(value, str) and "." in value
-            named = key in _PLACES or key.endswith("_class")
-            if (
-                dotted
-                and named
-                and not str(value).startswith(_PLACES.get(key, "sentence_transformers."))
-            ):
-                raise refuse(value)
-            if key == "path" and not (folder / str(value)).resolve().is_relative_to(
-                folder.resolve()
-            ):
-                raise refuse(value)
+            if _names_code(key, value, folder):
+                raise refuse(value if isinstance(value, str) else key)
         return entry
 
     for path in visible_files(folder):
@@ -65,5 +59,19 @@ def _require_no_code(name: str, folder: Path) -> None:
         if path.name == "modules.json" or path.name.endswith("config.json"):
             try:
                 json.loads(path.read_bytes(), object_hook=check)
-            except ValueError:
+            except (ValueError, RecursionError):
                 raise DisticlError(f"the model {name} has a damaged {path.name}") from None
+
+
+def _names_code(key: str, value: object, folder: Path) -> bool:
+    if key == "path":
+        return not (folder / str(value)).resolve().is_relative_to(folder.resolve())
+    if key in ("auto_map", "trust_remote_code"):  # classes, maybe from another repository
+        return isinstance(value, dict | bool) and bool(value)
+    names = [
+        n for n in (value.values() if isinstance(value, dict) else [value]) if isinstance(n, str)
+    ]
+    if "_implementation" in key:  # a kernel from the hub
+        return any("/" in name for name in names)
+    named = key in _PLACES or key.endswith("_class")
+    return named and any("." in n and not n.startswith(_PLACES.get(key, _USUAL)) for n in names)

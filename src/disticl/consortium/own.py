@@ -1,5 +1,6 @@
 """Make a site's own model from a shared one, for a member or for a site that took no part."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -66,16 +67,11 @@ def stored_left_out(folders: list[Path], round_id: str) -> tuple[list[str], list
 
 def scored_as_unseen(shared: TextModel, site: SiteRows, encoded: Encoded) -> tuple[Doubles, int]:
     """With the number of rows that `join`, on this machine, put into the model's total."""
-    table, round_id = (
-        shared.ridge.classify(encoded),
-        shared.ridge.facts.get("consortium", {}).get("round"),
-    )
-    kept = dict(
-        zip(
-            *stored_left_out(state_folders() if str(round_id).isalnum() else [], round_id),
-            strict=True,
-        )
-    )
+    table, made_by = shared.ridge.classify(encoded), shared.ridge.facts.get("consortium")
+    round_id = str(made_by.get("round")) if isinstance(made_by, dict) else ""
+    folders = state_folders() if re.fullmatch("[0-9a-f]{16}", round_id) else []
+    stored = zip(*stored_left_out(folders, round_id), strict=True)
+    kept = {key: row for key, row in stored if row.shape == table.shape[1:]}
     rows = [row for row, key in enumerate(site.hashes) if key in kept]
     for row in rows:
         table[row] = kept[site.hashes[row]]

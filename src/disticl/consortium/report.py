@@ -22,8 +22,7 @@ def write_report(path: Path, exchange: Exchange, total: Total) -> None:
         except ValidationError:
             raise exchange.altered("scores", site) from None
         size = sum(exchange.size(step, site) or 0 for step in ("keys", "counts", "sums", "scores"))
-        kept = sent is not None or bool(terms.epsilon)
-        sites.append({"name": site, "scores": scores, "bytes": size, "kept": kept})
+        sites.append({"name": site, "scores": scores, "bytes": size, "kept": sent is not None})
     counts = [] if terms.epsilon else zip(terms.labels, open_counts(exchange).tolist(), strict=True)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=lambda value: visible(str(value))
@@ -32,7 +31,7 @@ def write_report(path: Path, exchange: Exchange, total: Total) -> None:
         terms=terms,
         sites=sites,
         rare={label: count for label, count in counts if count < terms.min_group},
-        rows=total.ridge.facts.get("rows"),
+        rows=max(0, round(total.statistics.counts.sum())),
         fingerprint=exchange.fingerprint,
     )
     with whole(path) as temporary:

@@ -42,17 +42,21 @@ class Scores(Model):
 
     def describe(self) -> list[str]:
         alone, shared, own = (f"{100 * self.accuracy[n]:5.1f}%" for n in ("alone", "shared", "own"))
-        verdict = (
-            "The shared model makes your own model better."
-            if self.gain["own"].low > 0
-            else "On these rows, the shared model buys you nothing that can be told from chance. "
-            "It may still help with labels of which you have few rows."
-        )
         return [
             f"Accuracy on {self.scored:,} of your {self.rows:,} rows, each left out of training:",
             f"  alone   {alone}",
             f"  shared  {shared}  {self.gain['shared']}",
             f"  own     {own}  {self.gain['own']}",
             "Beside each is its gain over alone in points, with a paired 95% interval.",
-            verdict,
+            self._verdict(),
         ]
+
+    def _verdict(self) -> str:
+        if self.gain["own"].low > 0:
+            return "The shared model makes your own model better."
+        if self.gain["own"].high < 0:
+            return "On these rows, you do better without the shared model."
+        return (
+            "On these rows, the shared model buys you nothing that can be told from chance. "
+            "It may still help with labels of which you have few rows."
+        )

@@ -90,8 +90,8 @@ def unseal(content: bytes, secret: bytes, context: bytes) -> Message:
     try:
         plain = ChaCha20Poly1305(derive(secret, b"seal")).decrypt(nonce, sealed, context)
         end = _SIGNATURE + 4 + struct.unpack_from("<I", plain, _SIGNATURE)[0]
-        return Message(
-            dict(json.loads(plain[_SIGNATURE + 4 : end])), plain[end:], plain[:_SIGNATURE]
-        )
+        if not isinstance(header := json.loads(plain[_SIGNATURE + 4 : end]), dict):
+            raise AlteredError
+        return Message(header, plain[end:], plain[:_SIGNATURE])
     except (InvalidTag, ValueError, TypeError, RecursionError, struct.error):
         raise AlteredError from None

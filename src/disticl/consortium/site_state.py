@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from filelock import FileLock, Timeout
 
-from disticl.consortium.terms import Terms, sha256
+from disticl.consortium.terms import Terms
 from disticl.data.labels import label_key
 from disticl.errors import DisticlError
 from disticl.files import FORMATS, fingerprint, home
@@ -25,11 +25,11 @@ PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS site (name TEXT, identity BLOB);
 CREATE TABLE IF NOT EXISTS rounds (
     id TEXT PRIMARY KEY, terms_hash TEXT, folder TEXT, file TEXT, terms TEXT, key BLOB,
-    agreed TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP);
+    agreed TEXT, at TEXT DEFAULT CURRENT_TIMESTAMP, min_group INTEGER, scores INTEGER);
 CREATE TABLE IF NOT EXISTS members (
     consortium TEXT, name TEXT, identity TEXT, PRIMARY KEY (consortium, name));
 CREATE TABLE IF NOT EXISTS messages (
-    round TEXT, step TEXT, size INTEGER, digest TEXT, content BLOB, PRIMARY KEY (round, step));
+    round TEXT, step TEXT, size INTEGER, content BLOB, PRIMARY KEY (round, step));
 CREATE TABLE IF NOT EXISTS taken (round TEXT, step TEXT, text TEXT, label TEXT);
 CREATE INDEX IF NOT EXISTS taken_by_round ON taken (round, step);
 PRAGMA user_version = {FORMATS["member"]};
@@ -45,11 +45,12 @@ class Round(NamedTuple):
     file: str
     agreed: str | None  # the keys of all sites, as they were when the operator said yes
     at: str  # UTC
+    min_group: int | None  # these two as the operator last gave them
+    scores: bool | None
 
 
 class Sent(NamedTuple):
     size: int
-    digest: str
     content: bytes | None  # dropped once the total is there
 
 
@@ -117,8 +118,15 @@ class SiteState:
                 (terms.round, terms_hash, folder, file, terms.model_dump_json(), key),
             )
 
+    def choose(self, round_id: str, file: str, min_group: int, scores: bool) -> None:
+        """The file on record is the one that the sums were made from."""
+        with self._db as db:
+            query = "UPDATE rounds SET min_group = ?, scores = ? WHERE id = ?"
+            db.execute(query, (min_group, scores, round_id))
+            db.execute("UPDATE rounds SET file = ? WHERE id = ? AND key NOT NULL", (file, round_id))
+
     def rounds(self) -> dict[str, Round]:
-        query = "SELECT id, terms, terms_hash, folder, file, agreed, at FROM rounds ORDER BY rowid"
+        query = f"SELECT id, {', '.join(Round._fields)} FROM rounds ORDER BY rowid"
         return {
             row[0]: Round(Terms.model_validate_json(row[1]), *row[2:])
             for row in self._db.execute(query)
@@ -139,15 +147,15 @@ class SiteState:
             db.executemany("REPLACE INTO members VALUES (?, ?, ?)", entries)
 
     def sent(self, round_id: str, step: str) -> Sent | None:
-        query = "SELECT size, digest, content FROM messages WHERE round = ? AND step = ?"
+        query = "SELECT size, content FROM messages WHERE round = ? AND step = ?"
         row = self._db.execute(query, (round_id, step)).fetchone()
         return Sent(*row) if row else None
 
     def store(self, round_id: str, step: str, content: bytes, rows: Iterable[Taken] = ()) -> None:
         """Before it is uploaded. The sums erase the round's key, so no mask covers two messages."""
         with self._db as db:
-            entry = round_id, step, len(content), sha256(content), content
-            db.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", entry)
+            entry = round_id, step, len(content), content
+            db.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", entry)
             db.executemany(
                 "INSERT INTO taken VALUES (?, ?, ?, ?)", ((round_id, step, *r) for r in rows)
             )

@@ -21,6 +21,9 @@ from disticl.settings.names import FEWEST_SITES, MIN_GROUP, PRIVACY_DELTA
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 Hex32 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]  # a key or a hash
 Label = Annotated[str, Field(pattern=r"\S", max_length=MAX_NAME_CHARACTERS)]
+Labels = Annotated[tuple[Label, ...], Field(max_length=MAX_NAMES)]
+
+_MOST_INVITATION = 30_000  # bytes
 
 
 class Terms(Model):
@@ -29,7 +32,7 @@ class Terms(Model):
     consortium: Id
     round: Id
     sites: tuple[str, ...] = Field(max_length=MAX_NAMES)
-    labels: tuple[Label, ...] = Field(max_length=MAX_NAMES)
+    labels: Labels
     features: FeatureSpec
     recipe: dict[str, str | None]  # the models' revisions
     min_group: Positive = MIN_GROUP
@@ -39,6 +42,7 @@ class Terms(Model):
     earlier: tuple[Id, ...] = ()  # the rounds to whose total this one's is added
     earlier_total: Hex32 | None = None  # the hash of that total
     members: dict[str, Hex32] = Field(default_factory=dict)  # lasting keys, from earlier rounds
+    last_sums: dict[str, Id] = Field(default_factory=dict)  # the round in which each last sent any
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +103,10 @@ class Invitation(Model):
     def load(cls, path: Path) -> Self:
         if not path.is_file():
             raise DisticlError(f"invitation not found: {path}")
-        content = read_json(path)
+        try:
+            content = read_json(path) if path.stat().st_size <= _MOST_INVITATION else {}
+        except RecursionError:
+            content = {}
         if isinstance(version := content.get("version"), int) and version > FORMATS["invitation"]:
             raise DisticlError(f"{path} was written by a newer disticl; upgrade to read it")
         try:

@@ -18,6 +18,8 @@ from disticl.models.ridge import Ridge
 from disticl.models.statistics import Statistics, symmetric
 from disticl.settings.names import FEWEST_SITES
 
+MOST_WIDTH = 4608  # two states, a vector and the two blocks of rich features
+
 
 def open_counts(exchange: Exchange) -> Ints:
     """Each label's different texts at all sites together. Every member adds them up itself."""
@@ -61,22 +63,15 @@ class Total:
             raise exchange.altered(step, COORDINATOR)
         try:
             return cls._of(load(message.body), message.header, terms, step == "total")
-        except (SafetensorError, LookupError, ValueError, TypeError):
+        except (SafetensorError, LookupError, ValueError, TypeError, OverflowError):
             raise exchange.altered(step, COORDINATOR) from None
 
     @classmethod
     def _of(
         cls, arrays: dict[str, Doubles], header: dict[str, Any], terms: Terms, whole: bool
     ) -> Self:
-        classes, width = arrays["sums"].shape
-        shapes = {"counts": (classes,), "weights": (width, classes), "bias": (classes,)}
-        shapes |= {"slopes": (classes, classes), "offsets": (classes,)}
-        if not terms.epsilon:
-            shapes |= {"products": (width * (width + 1) // 2,), "factors": (width,)}
-        if any(arrays[name].shape != shape for name, shape in shapes.items()):
-            raise ValueError
-        if classes > len(terms.labels) or (whole and classes < len(terms.labels)):
-            raise ValueError
+        _check(arrays, dict(header["facts"]), terms, whole)
+        width = arrays["sums"].shape[1]
         products = None if terms.epsilon else symmetric(arrays["products"], width)
         statistics = Statistics(arrays["counts"], arrays["sums"], products, float(header["noise"]))
         discriminant, facts = (
@@ -91,3 +86,23 @@ class Total:
         made_by = {"round": terms.round, "sites": terms.sites, "epsilon": terms.epsilon}
         ridge = replace(self.ridge, facts=self.ridge.facts | {"consortium": made_by})
         return TextModel(ridge, terms.labels, terms.features, terms.recipe)
+
+
+def _check(arrays: dict[str, Doubles], facts: dict[str, Any], terms: Terms, whole: bool) -> None:
+    """Any member could have written it. An earlier total may lack the terms' latest labels."""
+    classes, width = arrays["sums"].shape
+    shapes = {"counts": (classes,), "sums": (classes, width), "weights": (width, classes)}
+    shapes |= {"bias": (classes,), "slopes": (classes, classes), "offsets": (classes,)}
+    if not terms.epsilon:
+        shapes |= {"products": (width * (width + 1) // 2,), "factors": (width,)}
+    sound = (
+        width <= MOST_WIDTH
+        and (classes == len(terms.labels) if whole else classes <= len(terms.labels))
+        and {name: array.shape for name, array in arrays.items()} == shapes
+        and all(array.dtype == np.float64 for array in arrays.values())
+        and all(np.isfinite(arrays[name]).all() for name in shapes.keys() - {"offsets"})
+        and facts["kind"] == terms.features.kind
+        and (terms.epsilon or facts["penalty"] > 0)
+    )
+    if not sound:
+        raise ValueError
