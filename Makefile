@@ -3,8 +3,9 @@ CORES ?= 2
 BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama
+SEAWEEDFS := .venvs/seaweedfs
 
-.PHONY: run test test-long test-cluster test-wheel lint manual install llama-server gpu-check bench-host bench-retrieval bench-precision bench-sites bench-own bench-consortium bench-workflow
+.PHONY: run test test-long test-cluster test-wheel lint manual install llama-server seaweedfs gpu-check bench-host bench-retrieval bench-precision bench-sites bench-own bench-consortium bench-workflow
 
 run: $(READY)
 	@$(BIN)/disticl run --cores $(CORES)
@@ -40,6 +41,13 @@ llama-server: $(LLAMA)/bin/llama-server
 $(LLAMA)/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(LLAMA) --override-channels \
 	    --channel conda-forge 'llama.cpp=9222=cpu*'
+
+# Likewise, for a consortium's round through S3.
+seaweedfs: $(SEAWEEDFS)/bin/weed
+
+$(SEAWEEDFS)/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(SEAWEEDFS) --override-channels \
+	    --channel conda-forge 'seaweedfs=4.18'
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("disticl needs Python 3.11 or newer: make PYTHON=python3.11")'

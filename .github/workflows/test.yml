@@ -25,6 +25,8 @@ jobs:
           key: models-${{ hashFiles('config.yaml', 'tests/**/*.py') }}
           restore-keys: models-
       - uses: mamba-org/setup-micromamba@v3
-      - run: make llama-server test test-long gpu-check
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends openssh-server
+      - run: make llama-server seaweedfs test test-long gpu-check
         env:
           DISTICL_REQUIRE_LLAMA: "1"
+          DISTICL_REQUIRE_STORAGE: "1"

@@ -98,7 +98,7 @@ class Member:
 
     def left_out(self, total: Total) -> Doubles:
         """The shared model's probabilities for each row, had it been left out."""
-        # These import scipy, which would double the time of each earlier step.
+        # These import scipy's optimisers, for which no earlier step should wait.
         from disticl.consortium.own import keep_left_out
         from disticl.models.left_out import left_out
 

@@ -1,0 +1,206 @@
+"""Three sites and a coordinator as processes that wait for each other, on each kind of storage."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from disticl.consortium.site_state import state_folder
+from disticl.models.features import FeatureSpec, Featuriser
+from disticl.storage import read_arrays
+from tests.consortium import servers
+from tests.consortium.conftest import LABELS, SITES
+from tests.consortium.test_round import pooled, probabilities
+
+pytestmark = pytest.mark.long
+
+DISTICL = [Path(sys.executable).with_name("disticl")]
+# It prints the id under which the sites will look for their embeddings.
+CONSORTIUM = (
+    "from pathlib import Path; from disticl.consortium.exchange import Exchange; "
+    "print(Exchange.open(Path('team.invitation'), None).terms.consortium)"
+)
+
+
+@pytest.fixture(scope="module")
+def embeddings(root, tiny, tmp_path_factory):
+    folder, featuriser = tmp_path_factory.mktemp("cache"), Featuriser(FeatureSpec(str(tiny)))
+    for site in SITES:
+        rows = pd.read_csv(root / f"examples/helpdesk/sites/{site}.csv")
+        featuriser.encode([*rows["text"]], folder / site)
+    return folder
+
+
+class Processes:
+    """None of them can import torch, so a step that needs no model is shown to load none."""
+
+    def __init__(self, encoder, embeddings):
+        self.encoder, self.embeddings, self.variables = encoder, embeddings, {}
+        Path("without").mkdir()
+        for name in ("torch", "transformers", "sentence_transformers"):
+            Path(f"without/{name}.py").write_text("raise SystemExit('a model was imported')")
+
+    def environment(self, name):
+        """Without this machine's credentials, agent or proxies."""
+        paths = filter(None, [str(Path("without").absolute()), os.environ.get("PYTHONPATH")])
+        return {
+            "HOME": str(Path.cwd()),
+            "PYTHONPATH": os.pathsep.join(paths),
+            "OMP_NUM_THREADS": "1",
+            "XDG_STATE_HOME": str(Path("state", name).absolute()),
+            **self.variables,
+        }
+
+    def run(self, *arguments, name="coordinator", program=DISTICL):
+        command, variables = [*program, *arguments], self.environment(name)
+        return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+
+    def invite(self, folder):
+        names = [f"--site={site}" for site in SITES] + [f"--label={label}" for label in LABELS]
+        done = self.run("invite", folder, *names, "--encoder", self.encoder, "--features", "plain")
+        assert done.returncode == 0, done.stderr
+
+    def lend_embeddings(self):
+        consortium = self.run("-c", CONSORTIUM, program=[sys.executable]).stdout.strip()
+        for site in SITES:
+            state = Path("state", site, *state_folder(site).parts[-3:])
+            shutil.copytree(self.embeddings / site, state / consortium)
+
+    def play(self, program=lambda name: DISTICL):
+        """All four at once, and each again whenever it has been killed."""
+        commands = {s: ["join", "team.invitation", f"{s}.csv", "--as", s, "--yes"] for s in SITES}
+        commands["coordinator"] = ["combine", "team.invitation", "--report", "report.html"]
+
+        def start(name):
+            with Path(f"{name}.log").open("a") as log:
+                command = [*program(name), *commands[name]]
+                return subprocess.Popen(command, env=self.environment(name), stdout=log, stderr=log)
+
+        self.lend_embeddings()
+        running, deadline = {name: start(name) for name in commands}, time.monotonic() + 900
+        try:
+            while running:
+                assert time.monotonic() < deadline, f"{[*running]} wait for ever"
+                time.sleep(0.05)
+                for name, process in [*running.items()]:
+                    if process.poll() == -signal.SIGKILL:
+                        running[name] = start(name)
+                    elif process.returncode is not None:
+                        assert process.returncode == 0, Path(f"{name}.log").read_text()
+                        del running[name]
+        finally:
+            for process in running.values():
+                process.kill()
+                process.wait()
+
+
+@pytest.fixture
+def processes(team, embeddings):
+    return Processes(team.encoder, embeddings)
+
+
+def assert_the_pooled_model(team):
+    expected = pooled(team, [f"{site}.csv" for site in SITES])
+    np.testing.assert_allclose(probabilities("shared.safetensors"), expected, atol=1e-4)
+    assert Path("report.html").read_text().count("<td>70\n") == 3  # each site's scored rows
+
+
+def models():
+    names = ("shared", *SITES)
+    return {name: read_arrays(Path(f"{name}.safetensors"), "ridge")[0] for name in names}
+
+
+def assert_one_line(done, cause):
+    assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (1, 1, True), done
+
+
+def deaths():
+    """Each site dies with each message stored. One dies in and after its uploads too."""
+
+    def of_site(*moments):
+        keys, counts, sums, scores = (
+            [f"{moment} {step}" for moment in moments]
+            for step in ("keys", "counts", "sums", "scores")
+        )
+        ending = ["read the total", "before .safetensors", *scores]
+        return ["begun", *keys, "agreed", *counts, *sums, *ending]
+
+    return {
+        "north": of_site("stored", "half of", "sent"),
+        "south": of_site("stored"),
+        "east": of_site("stored"),
+        "coordinator": ["half of total", "sent total", "before .safetensors", "before .html"],
+    }
+
+
+def test_each_is_killed_at_each_step_and_the_models_are_a_clean_rounds(team, processes):
+    team.invite(folder="clean", out="clean.invitation")
+    team.finish()
+    clean = models()
+    for path in Path().glob("*.safetensors"):
+        path.unlink()
+
+    Path("points").mkdir()
+    for name, points in deaths().items():
+        Path("points", name).write_text("".join(f"{point}\n" for point in points))
+    processes.invite("folder")
+    mortal = [sys.executable, "-P", Path(__file__).with_name("mortal.py")]
+    processes.play(lambda name: [*mortal, f"points/{name}"])
+
+    assert not any(Path("points", name).read_text() for name in deaths())  # each was reached
+    np.testing.assert_equal(models(), clean)
+    first_tries = [*Path("points").glob("*.north.*")]
+    assert len(first_tries) == 4
+    assert all(path.read_bytes() == Path("folder", path.name).read_bytes() for path in first_tries)
+
+
+def test_only_the_sums_need_a_model(processes):
+    processes.invite("folder")
+    said = [
+        processes.run(
+            "join", "team.invitation", f"{site}.csv", "--as", site, "--yes", "--no-wait", name=site
+        )
+        for site in (*SITES, "north", "south")
+    ]
+    assert [done.returncode for done in said] == [0, 0, 0, 0, 1]
+    assert len([*Path("folder").glob("*.counts")]) == 3
+    assert said[-1].stderr.endswith("a model was imported\n")
+
+
+def test_a_round_through_s3(team, processes, tmp_path_factory):
+    with servers.s3(tmp_path_factory.mktemp("s3")) as (address, processes.variables):
+        processes.invite(address)
+        processes.play()
+        processes.variables["AWS_SECRET_ACCESS_KEY"] = "wrong"
+        assert_one_line(processes.run("combine", "team.invitation"), "cannot use the folder")
+    assert_the_pooled_model(team)
+    assert "dummy" not in Path("team.invitation").read_text()
+    assert_one_line(processes.run("combine", "team.invitation"), "Could not connect")
+
+
+def test_a_round_through_sftp(team, processes, tmp_path_factory):
+    home = tmp_path_factory.mktemp("sftp")
+    with servers.sftp(home) as (address, processes.variables):
+        processes.invite(address.replace("@", ":hush@", 1))
+        invitation = json.loads(Path("team.invitation").read_text())
+        assert invitation["folder"] == address
+        (home / f"team/{invitation['round']}.total").symlink_to(home / "outside")
+        processes.play()
+        assert not (home / "outside").exists()
+
+        known = home / ".ssh/known_hosts"
+        host = known.read_text().split()[0]
+        known.write_text(f"{host} {(home / '.ssh/id_ed25519.pub').read_text()}")
+        assert_one_line(processes.run("combine", "team.invitation"), "is not the one in")
+        known.unlink()
+        assert_one_line(processes.run("combine", "team.invitation"), "is not in ~/.ssh/known_hosts")
+    assert_the_pooled_model(team)
+    assert_one_line(processes.run("combine", "team.invitation"), "Unable to connect")
