@@ -13,7 +13,7 @@ ALL = np.ones(4, bool)
 
 
 def world(rows, seed=0, shares=(0.25,) * 4, apart=0.0, telling=0.0):
-    """`apart` parts the embeddings, and `telling` is the share of texts with a word of their class."""
+    """`apart` parts the embeddings. `telling` is the share of texts with a word of their class."""
     rng = np.random.default_rng(seed)
     labels = rng.choice(len(shares), rows, p=shares)
     vectors = apart * np.eye(16)[labels] + rng.normal(size=(rows, 16))

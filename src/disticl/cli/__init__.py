@@ -1,5 +1,7 @@
 """The `disticl` command. Each command imports what it needs, so that help comes at once."""
 
+import atexit
+import gc
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -41,6 +43,7 @@ def main(
 ) -> None:
     """In-context learning when labelled examples sit with many clients and cannot be pooled."""
     os.environ.setdefault("TQDM_DELAY", "5")
+    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes over a second
 
 
 def _add(command: Callable[..., None], **settings: Any) -> None:

@@ -30,7 +30,9 @@ def sorted_classes(names: Sequence[str], outputs: int) -> list[str]:
     classes = sorted(set(names))
     remedy = "name the head's outputs in order with `classes`"
     require(
-        len(classes) == outputs, f"the labels name {len(classes)} of {outputs} classes; {remedy}"
+        len(classes) == outputs,
+        f"labels must be whole numbers, or name every class, and these name {len(classes)} of "
+        f"{outputs} classes; {remedy}",
     )
     print_warning(f"the head's outputs are taken to be the labels in sorted order; else {remedy}")
     return classes
