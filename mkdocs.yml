@@ -51,6 +51,7 @@ nav:
       - workflow.md
       - glossary.md
   - Results:
+      - consortium-results.md
       - ridge-results.md
       - beyond.md
       - knnper-results.md

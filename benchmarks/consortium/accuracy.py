@@ -103,7 +103,10 @@ def main() -> None:
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     parser.add_argument("sets", nargs="*", default=["banking77", "nlbse", *TABLE_1])
     options = parser.parse_args()
-    featuriser, records = Featuriser(FeatureSpec(options.encoder, kind="rich")), []
+    featuriser, records = (
+        Featuriser(FeatureSpec(options.encoder, kind="rich")),
+        list[dict[str, object]](),
+    )
     print(f"{describe_hardware()}; {options.encoder}")
     for name in options.sets:
         sites = federation(name, options.data_dir, 2000 if name in TABLE_1 else None)

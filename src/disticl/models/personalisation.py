@@ -39,7 +39,10 @@ def personalise(
     commonest = pairs[np.lexsort((-sizes, pairs[:, 0]))]
     text_labels = commonest[np.unique(commonest[:, 0], return_index=True)[1], 1]
     firsts = np.unique(groups, return_index=True)[1]
-    memory, counts = rows.take(firsts).embeddings, np.bincount(text_labels, minlength=classes) * 1.0
+    memory, counts = (
+        rows.take(firsts).embeddings,
+        np.bincount(text_labels, minlength=classes).astype(float),
+    )
     held, tokens = counts > 0, [rows.tokens[row] for row in firsts]
     columns = (held.cumsum() - 1)[text_labels]
     words, scored, word_scores = WordModel.fit(tokens, memory, columns, int(held.sum()))

@@ -126,7 +126,8 @@ class _Solver:
 
         shape = self._terms + self._vectors.shape[1], self._targets.shape[1]
         weights = np.zeros(shape, np.float32) if start is None else start
-        residual = gathered(self._targets - self.scores(weights)) - _PENALTY * weights
+        residual = gathered(self._targets - self.scores(weights))
+        residual -= _PENALTY * weights
         direction, before = np.zeros_like(weights), np.ones(shape[1], np.float32)
         for _ in range(_STEPS if start is None else _STEPS // 3):
             squares = np.einsum("ij,ij->j", residual, downhill := eased(residual))
