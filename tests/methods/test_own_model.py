@@ -35,10 +35,14 @@ def test_the_word_model_scores_each_row_as_a_refit_without_it_would():
     rows, labels = world(40, apart=1, telling=0.5)
     model, scored, scores = WordModel.fit(rows.tokens, rows.embeddings, labels, 4)
     table = word_model._tf_idf([*map(word_model.terms_of, rows.tokens)], model.terms, model.idf)
-    x = np.hstack([table.toarray(), rows.embeddings])
+    x = np.hstack([table.toarray(), word_model._VECTOR_LENGTH * rows.embeddings])
     for row in scored[:3]:
         rest, targets = np.delete(x, row, 0), np.delete(np.eye(4)[labels], row, 0)
-        expected = x[row] @ rest.T @ np.linalg.solve(rest @ rest.T + np.eye(39), targets)
+        expected = (
+            x[row]
+            @ rest.T
+            @ np.linalg.solve(rest @ rest.T + word_model._PENALTY * np.eye(39), targets)
+        )
         np.testing.assert_allclose(scores[row], expected, atol=1e-4)
 
 

@@ -15,10 +15,12 @@ BUCKETS = 2**20
 HEAD = 24  # the first tokens, often a title, count a second time under terms of their own
 PAIR_FACTOR, KIND_FACTORS = 1_000_003, (48_271, 69_621, 16_807, 630_360_016)
 
-_PENALTY = 1.0  # choosing it for each site did worse on training rows
+# Both were chosen on training rows of NLBSE'24 and Banking77. The shared model has read the
+# embedding already, so here it counts less than the words.
+_PENALTY, _VECTOR_LENGTH = 0.3, 0.3
 _MOST_EXACT = 2500  # rows; more are left out in folds, since the exact way is cubic
 _MOST_WEIGHTS = 2**23  # so a large site with many labels keeps only its commonest terms
-_STEPS = 15
+_STEPS = 18
 
 
 def terms_of(ids: Ints) -> Ints:
@@ -56,8 +58,9 @@ class WordModel:
         del found
         targets = np.eye(classes, dtype=np.float32)[labels]
         solve = _exactly if len(labels) <= _MOST_EXACT else _in_folds
-        weights, scored, scores = solve(table, vectors, targets)
-        return cls(terms, idf, weights[: len(terms)], weights[len(terms) :]), scored, scores
+        weights, scored, scores = solve(table, _VECTOR_LENGTH * vectors, targets)
+        of_terms, of_vectors = np.split(weights, [len(terms)])
+        return cls(terms, idf, of_terms, _VECTOR_LENGTH * of_vectors), scored, scores
 
 
 def _tf_idf(found: Sequence[Ints], terms: Ints, idf: Floats) -> sparse.csr_array:
