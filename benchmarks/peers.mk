@@ -1,4 +1,4 @@
-# The scorer benchmark. Each peer has an environment of its own, because their pins conflict.
+# The benchmarks against peers. Each has an environment of its own, because their pins conflict.
 
 DATA_DIR ?= ../shared/data
 BENCH_FLAGS ?=
@@ -16,4 +16,16 @@ bench: $(READY) .venvs/lm-eval/.ready .venvs/openicl/.ready llama-server
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet -r $(word 2,$^)
 	$(@D)/bin/python -m pip install --quiet --no-deps -r $<
+	touch $@
+
+# Our models beside Flower, SetFit and TF-IDF. Delete results/bench/peers/ to measure again.
+PEERS := $(patsubst %,.venvs/%/.ready,flower setfit tfidf onnx)
+
+.PHONY: bench-peers
+bench-peers: $(READY) $(PEERS)
+	$(BIN)/python -m benchmarks.peers --data-dir $(DATA_DIR) $(BENCH_FLAGS)
+
+$(PEERS): .venvs/%/.ready: benchmarks/peers/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet -r $<
 	touch $@

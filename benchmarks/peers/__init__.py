@@ -1,0 +1,1 @@
+"""Our models beside Flower, SetFit and TF-IDF, on the same sites and test rows."""
