@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--cache-dir", type=Path, default=Path("results/store/cache"))
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
-    parser.add_argument("sets", nargs="*", default=["banking77", "nlbse", *TABLE_1])
+    parser.add_argument("sets", nargs="*", default=["pooling", "banking77", "nlbse", *TABLE_1])
     options = parser.parse_args()
     featuriser, records = (
         Featuriser(FeatureSpec(options.encoder, kind="rich")),
@@ -109,17 +109,21 @@ def main() -> None:
     )
     print(f"{describe_hardware()}; {options.encoder}")
     for name in options.sets:
-        sites = federation(name, options.data_dir, 2000 if name in TABLE_1 else None)
+        dataset = "banking77" if name == "pooling" else name
+        sites = federation(dataset, options.data_dir, 2000 if name in TABLE_1 else None)
         rows = featuriser.encode(sites.data.texts.tolist(), options.cache_dir)
+        if name == "pooling":
+            table = pd.DataFrame(against_pooling(options.data_dir, rows))
+            print(table.round(1).to_csv(index=False), flush=True)
+            continue
         records += by_site(sites, rows, "rich")
         if name not in TABLE_1:
             records += by_site(sites, rows, "unit")
-        if name == "banking77":
-            print(
-                pd.DataFrame(against_pooling(options.data_dir, rows)).round(1).to_csv(index=False),
-                flush=True,
-            )
-    table = pd.DataFrame(records)
+    if records:
+        summarise(pd.DataFrame(records))
+
+
+def summarise(table: pd.DataFrame) -> None:
     means = table.drop(columns=["rows", "p"]).groupby("set", sort=False).mean()
     print(means.round(1).to_csv())
     worst = table.loc[table["p"].idxmin()]
