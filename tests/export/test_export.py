@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pytest
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer, models
-from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
 from tokenizers import models as token_models
 from typer.testing import CliRunner
 
@@ -161,19 +162,22 @@ def test_each_kind_of_model_answers_as_before(rows, tiny, spec, how):
 def save_encoder(family, texts, length=32, pooling="mean", wide=False, **options):
     """A random encoder, with its family's kind of tokenizer and its special tokens."""
     first, pad, last, unknown = specials = ["<s>", "<pad>", "</s>", "<unk>"]
+    # The vocabulary is listed, since the library's trainers give another in each process.
+    letters = sorted(set("".join(texts)) - {" "})
+    words = [word for word, _ in Counter(re.findall(r"\w\w+", " ".join(texts))).most_common(140)]
     if family == "xlm-roberta":
-        tokenizer = Tokenizer(token_models.Unigram())
+        pieces = [*specials, "▁", *letters, *(f"▁{word}" for word in words)]
+        tokenizer = Tokenizer(token_models.Unigram([(piece, -1.0) for piece in pieces], 3))
         tokenizer.normalizer = normalizers.NFKC()
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
-        trainer = trainers.UnigramTrainer(
-            vocab_size=300, special_tokens=specials, unk_token=unknown
-        )
     else:
-        tokenizer = Tokenizer(token_models.WordPiece(unk_token=unknown))
+        pieces = [*specials, *letters, *(f"##{letter}" for letter in letters), *words]
+        numbers = {piece: number for number, piece in enumerate(pieces)}
+        tokenizer = Tokenizer(token_models.WordPiece(numbers, unk_token=unknown))
         tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-        trainer = trainers.WordPieceTrainer(vocab_size=300, special_tokens=specials)
-    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.add_special_tokens(specials)
+    assert len(pieces) <= 300
     closing = processors.BertProcessing if family == "bert" else processors.RobertaProcessing
     tokenizer.post_processor = closing((last, 2), (first, 0))
     transformers.PreTrainedTokenizerFast(
@@ -212,7 +216,8 @@ def test_each_kind_of_encoder_answers_as_before(rows, family, options):
 
 def test_an_export_that_answers_otherwise_never_appears(rows):
     encoder = save_encoder("bert", rows[0], include_prompt=False)
-    fit(rows, FeatureSpec(encoder, prefixes=("query: ", "")))
+    # Random weights, since a fit to so poor an encoder may hardly heed its vectors.
+    fit(rows, FeatureSpec(encoder, prefixes=("query: ", ""), kind="rich"))
     before = {*Path().iterdir()}
     assert "probabilities are off by" in refusal(export())
     assert {*Path().iterdir()} == before
