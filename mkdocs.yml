@@ -52,6 +52,7 @@ nav:
       - glossary.md
   - Results:
       - consortium-results.md
+      - peers.md
       - ridge-results.md
       - beyond.md
       - knnper-results.md
