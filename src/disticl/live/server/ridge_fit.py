@@ -26,6 +26,8 @@ def fit_model(sites: Sites, featuriser: Featuriser, public: Public) -> TextModel
     network = sites.connect()
     network.require_all()
     labels, private = list(sites.classes.names), dict[bool, str]()
+    # This loads the models, which must not count against a site's timeout.
+    blocks = featuriser.blocks
 
     def received() -> Iterator[Statistics]:
         for member in sites.members:
@@ -44,7 +46,7 @@ def fit_model(sites: Sites, featuriser: Featuriser, public: Public) -> TextModel
     if total.products is not None:
         _report_left_out(sites, labels, total)
     whitening = Whitening(featuriser(public.texts)) if True in private else None
-    ridge = fit_total(total, whitening, featuriser.pinned.kind, featuriser.blocks)
+    ridge = fit_total(total, whitening, featuriser.pinned.kind, blocks)
     ridge = replace(ridge, facts=ridge.facts | {"bytes": network.ledger.bytes})
     return TextModel(ridge, labels, featuriser.pinned, featuriser.recipe)
 
