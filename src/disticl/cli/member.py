@@ -219,7 +219,7 @@ def personalise(
     require_fit(shared.ridge, encoded)
     table, entered = scored_as_unseen(shared, site, encoded)
     note = (
-        f"{entered:,} of the rows were in the model's total, and are scored as if left out."
+        f"Rows that were in the model's total are scored as if left out: {entered:,} of them."
         if entered
         else "The shared model is taken to have seen none of these rows; "
         "else the figures flatter it."
