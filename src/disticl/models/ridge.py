@@ -17,6 +17,9 @@ from disticl.models.statistics import Statistics
 from disticl.storage import read_arrays, write_arrays
 
 _PENALTIES = np.logspace(-4, 3, 36)  # times the number of rows
+# In units of the sums' resolution. A fit to fewer rows than features can leave a residual as small
+# as their rounding, which would pass for a perfect fit, so every residual counts as this much more.
+_ROUNDING_MARGIN = 1000
 # The public texts are few and may be of another kind, so each direction gets more variance.
 _UNLIKE_PUBLIC = 0.3
 
@@ -135,10 +138,11 @@ def fit_ridge(total: Statistics, blocks: Sequence[int] = (), resolution: float =
     shares, (mean, covariance) = total.counts / rows, moments(total)
     labels, variance = np.diag(shares) - np.outer(shares, shares), np.diag(covariance)
     with_labels = (total.sums / rows - np.outer(shares, mean)).T
+    spread = np.trace(labels) + _ROUNDING_MARGIN * resolution
 
     @lru_cache(3)
     def solved(factors: bytes) -> _Solved:
-        return _solve(covariance, with_labels, np.frombuffer(factors), np.trace(labels), rows)
+        return _solve(covariance, with_labels, np.frombuffer(factors), spread, rows)
 
     if len(blocks) > 1:
         factors = by_block(variance, blocks, resolution, lambda f: solved(f.tobytes()).error)
