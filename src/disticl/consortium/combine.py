@@ -1,8 +1,10 @@
 """The coordinator's steps. It keeps no state and no key: all that it knows lies in the folder."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from disticl.consortium.exchange import COORDINATOR, Exchange
+from disticl.consortium.exchange import COORDINATOR, Exchange, NotYetError
 from disticl.consortium.totals import MOST_WIDTH, Total, open_counts
 from disticl.errors import DisticlError
 from disticl.models.fixed_point import RESOLUTION, opened, part_size
@@ -14,7 +16,7 @@ from disticl.models.statistics import Statistics, could_be_of_rows
 def combine(exchange: Exchange) -> Total:
     """Raises `NotYetError` while a site's part is missing."""
     terms = exchange.terms
-    if exchange.has("total"):
+    with suppress(NotYetError):
         return Total.read(exchange)
     exchange.require_open()
     exchange.require("keys", terms.sites)
