@@ -1,5 +1,6 @@
 PYTHON ?= python3
 CORES ?= 2
+DATA_DIR ?= DATA
 BIN := .venv/bin
 READY := .venv/.ready
 LLAMA := .venvs/llama

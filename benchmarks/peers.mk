@@ -1,8 +1,5 @@
 # The benchmarks against peers. Each has an environment of its own, because their pins conflict.
 
-DATA_DIR ?= ../shared/data
-BENCH_FLAGS ?=
-
 .PHONY: bench
 bench: $(READY) .venvs/lm-eval/.ready .venvs/openicl/.ready llama-server
 	$(BIN)/python -m benchmarks.scorer --data-dir $(DATA_DIR) $(BENCH_FLAGS)
