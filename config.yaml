@@ -2,20 +2,20 @@
 # A study of your own is an overlay on it: snakemake --cores 2 --configfile my.yaml
 
 study: quick                # results go to results/<study>/
-pipeline: icl               # or knnper, for the second paper; see studies/knnper.yaml
+pipeline: icl               # knnper is the second paper's; see studies/knnper.yaml
 data_dir: null              # read <data_dir>/<dataset>/ instead of the Hugging Face hub
 
-datasets: [helpdesk]        # also sst5 amazon yelp mr yahoo agnews subj, and more; see `tasks`
+datasets: [helpdesk]        # entries of `tasks`, or built-in ones such as sst5, mr and subj
 methods: [zero_shot, proxy_only, singleton, social_learning, uniform, random, infinite, learned]
 experiments: [main]         # `main` is Table 1; more are built in, and `designs` adds yours
 quote_data: true            # false leaves out the tables that show rows of the data
 seeds: [0, 1, 2]            # for the proxy set, the allocator and the random methods
 partition_seed: 0           # per_seed: each seed partitions the data anew
 
-encoder: sentence-transformers/all-MiniLM-L6-v2
+encoder: sentence-transformers/all-MiniLM-L6-v2  # a sentence-transformers model, or its folder
 normalize: false            # scale vectors to unit length; some encoders do so themselves
 query_prefix: ""            # for the encoder, such as "query: "; auto takes the model's own
-passage_prefix: ""          # likewise, for the clients' examples
+passage_prefix: ""          # the same for the clients' examples
 feature_model: null         # a causal LM whose hidden states `ridge` reads, beside the encoder's vector
 
 # A name or folder, or {name, revision, precision, chat, endpoint, skip}. `none`: the neighbours vote.
@@ -30,10 +30,10 @@ mix: false                  # true: mix in the neighbours' vote, weighted as sui
 mix_size: 100               # proxy examples on which that weight, or a wording, is chosen
 vote_scale: 1               # a neighbour weighs exp(-distance / this); auto: as suits the proxy set
 calibrate: false            # divide by the LLM's probabilities for a query without content
-paraphrase: false           # reword the clients' examples and the queries with this local model:
-paraphraser: HuggingFaceTB/SmolLM2-135M-Instruct
+paraphrase: false           # reword the clients' examples and the queries
+paraphraser: HuggingFaceTB/SmolLM2-135M-Instruct  # the local model that rewords them
 
-max_queries: null           # null: all
+max_queries: null           # ask at most this many test rows; null: all
 max_train: null             # keep a stratified sample of this many training rows
 max_words: null             # cut every text after this many words
 

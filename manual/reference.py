@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from disticl.cli import app
 from disticl.icl.settings.tasks import Task
 from disticl.knnper.settings import tasks as knnper
+from disticl.runner.pipelines import BUNDLE
 from disticl.settings.designs import Design
 from disticl.settings.llms import LLM
 from disticl.settings.study import Study
@@ -34,23 +36,32 @@ def commands() -> str:
     for name, command in group.commands.items():
         context = command.context_class(command, info_name=f"disticl {name}")
         records = filter(None, (own.get_help_record(context) for own in command.params))
-        rows = [(_code(usage), _text(meaning)) for usage, meaning in records]
+        rows = [(_code(_plain(usage)), _text(meaning)) for usage, meaning in records]
         usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
         parts += [f"## disticl {name}", _text(command.help), f"```text\n{usage}\n```"]
         parts.append(_table(["Argument or option", "Meaning"], rows))
     return "\n\n".join(parts)
 
 
+def _plain(usage: str) -> str:
+    """Without the Python in typer's names of types."""
+    usage = re.sub(r"<list\[(\w+)\]>", lambda found: f"<{found[1].lower()}>", usage)
+    return usage.replace("<int range>", "<int>")
+
+
 def settings() -> str:
     parts = ["# Settings"]
+    lines = (BUNDLE / "config.yaml").read_text(encoding="utf-8")
+    remarks = dict(re.findall(r"^(\w+):.*? # (.*)$", lines, re.MULTILINE))
     for title, (model, page) in _SETTINGS.items():
         schema, rows = model.model_json_schema(), []
         for key, field in model.model_fields.items():
             default = "required" if field.is_required() else _default(field)
             values = _values(schema["properties"][field.alias or key], schema.get("$defs", {}))
-            rows.append((_code(field.alias or key), values, default))
-        parts += [f"## {title}", f"[What these keys mean]({page})"]
-        parts.append(_table(["Key", "Values", "Default"], rows))
+            remark = [_text(remarks.get(key, ""))] * (model is Study)
+            rows.append((_code(field.alias or key), values, default, *remark))
+        parts += [f"## {title}", f"[More about these keys]({page})"]
+        parts.append(_table(["Key", "Values", "Default", "Remark"][: len(rows[0])], rows))
     return "\n\n".join(parts)
 
 
@@ -74,8 +85,10 @@ def _values(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
     if schema.get("items"):
         return f"list ({_values(schema['items'], definitions)})"
     kind = {"object": "mapping", "array": "list"}.get(kind := schema.get("type", "any"), kind)
-    bounds = (f"{sign} {schema[key]:g}" for key, sign in _BOUNDS.items() if key in schema)
-    return _text(f"{kind} {', '.join(bounds)}")
+    bounds = {sign: schema[key] for key, sign in _BOUNDS.items() if key in schema}
+    if ">" in bounds and bounds.get("≥") == bounds[">"]:
+        del bounds["≥"]
+    return _text(f"{kind} {', '.join(f'{sign} {bound:g}' for sign, bound in bounds.items())}")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -34,7 +34,7 @@ def build(root, tmp_path):
     return run
 
 
-def test_links_into_the_repository_work_in_the_built_site(build, tmp_path):
+def test_links_into_the_repository_work_in_the_built_site(build, root, tmp_path):
     done = build("[a](../results/) ![b](../results/plot.png) [c](../config.yaml) [d](../README.md)")
     assert done.returncode == 0, done.stderr
     site = tmp_path / "build/manual"
@@ -44,8 +44,13 @@ def test_links_into_the_repository_work_in_the_built_site(build, tmp_path):
     assert "Accuracy" in (site / "repository/results/tables.html").read_text()
     assert (site / "repository/results/tables/main.csv").read_text() == "a\n"
     assert "study: quick" in (site / "repository/config.yaml.html").read_text()
-    assert "--log-requests" in (site / "commands.html").read_text()
-    assert "nearest_first" in (site / "settings.html").read_text()
+    commands, settings = ((site / f"{n}.html").read_text() for n in ("commands", "settings"))
+    assert "--log-requests" in commands
+    assert "--client &lt;str&gt;" in commands
+    assert "nearest_first" in settings
+    assert "cut every text after this many words" in settings
+    studies = set(re.findall(r"\w+", commands.partition("a bundled study (")[2].partition(")")[0]))
+    assert studies == {"quick", *(path.stem for path in root.glob("studies/*.yaml"))}
 
 
 def test_a_broken_link_or_anchor_fails_the_build(build):

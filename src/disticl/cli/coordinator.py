@@ -19,7 +19,9 @@ def invite(
         str | None, Argument(help="A directory or an fsspec URL that all sites can reach.")
     ] = None,
     sites: Annotated[list[str] | None, Option("--site", help="A member's name; repeat it.")] = None,
-    labels: Annotated[list[str] | None, Option("--label", help="Repeat it for each class.")] = None,
+    labels: Annotated[
+        list[str] | None, Option("--label", help="A label; repeat it for each.")
+    ] = None,
     label_file: Annotated[
         Path | None, Option("--labels", help="A UTF-8 file with a label on each line.")
     ] = None,

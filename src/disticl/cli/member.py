@@ -34,7 +34,9 @@ class OwnOptions(Group):
         Path | None, Option(help="Write the rows whose labels the model doubts: .csv or .xlsx.")
     ] = None
     encoder: Annotated[str | None, Option(help="This machine's copy of the encoder.")] = None
-    feature_model: Annotated[str | None, Option(help="Likewise, of the feature model.")] = None
+    feature_model: Annotated[
+        str | None, Option(help="This machine's copy of the feature model.")
+    ] = None
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False
 
     def target(self, file: Path) -> Path:

@@ -18,7 +18,7 @@ TextColumns = Annotated[
     list[str] | None,
     Option("--text-column", help="The column of texts, if it is not found; repeat it for several."),
 ]
-LabelColumn = Annotated[str | None, Option(help="The column of labels, likewise.")]
+LabelColumn = Annotated[str | None, Option(help="The column of labels, if it is not found.")]
 Encoding = Annotated[str | None, Option(help="Of text files, such as cp1251; by default guessed.")]
 NoHeader = Annotated[bool, Option("--no-header", help="There is no header; columns count from 1.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
@@ -98,8 +98,10 @@ class Embedding(Group):
     normalize: Annotated[bool, Option("--normalize", help="Scale its vectors to unit length.")] = (
         False
     )
-    query_prefix: Annotated[str, Option(help="For the encoder; auto takes the model's own.")] = ""
-    passage_prefix: Annotated[str, Option(help="Likewise, for the sites' examples.")] = ""
+    query_prefix: Annotated[
+        str, Option(help="What the encoder reads before a query; auto takes the model's own.")
+    ] = ""
+    passage_prefix: Annotated[str, Option(help="What it reads before a site's example.")] = ""
     feature_model: Annotated[
         str | None, Option(help="For ridge: a causal model, the same at every site and the server.")
     ] = None
@@ -140,9 +142,11 @@ class Clients(Group):
 @dataclass(frozen=True)
 class FromStudy(Group):
     study: Annotated[Path | None, Option(help="Take the settings from this study.")] = None
-    dataset: Annotated[str | None, Option(help="Which of the study's, if it has several.")] = None
-    setting: Annotated[str | None, Option(help="Likewise.")] = None
-    experiment: Annotated[str | None, Option(help="By default the study's first.")] = None
+    dataset: Annotated[str | None, Option(help="The study's data set, if it has several.")] = None
+    setting: Annotated[str | None, Option(help="The study's setting, if it has several.")] = None
+    experiment: Annotated[
+        str | None, Option(help="The study's experiment; by default its first.")
+    ] = None
 
     @property
     def case(self) -> dict[str, Any]:
@@ -163,7 +167,7 @@ class Choices(Group):
     )
     allocator: Annotated[Path | None, Option(help="A file from `disticl fit`.")] = None
     model: Annotated[
-        Path | None, Option(help="A ridge model from `disticl fit`. It needs no client.")
+        Path | None, Option(help="A shared model or a site's own. It needs no client.")
     ] = None
     seed: Seed = 0
     max_distance: Annotated[

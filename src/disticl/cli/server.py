@@ -66,7 +66,7 @@ def fit(
 
 def publish(
     file: Annotated[Path, Argument(help="Texts like the queries, which anyone may see.")],
-    labels: Annotated[list[str], Option("--label", help="Repeat it for each class.")],
+    labels: Annotated[list[str], Option("--label", help="A label; repeat it for each.")],
     out: Annotated[Path, Option(help="Where to save it.")] = Path("public.json"),
     template: Annotated[
         str, Option(help=r"The feature model reads it up to {label}; \n is a line break.")

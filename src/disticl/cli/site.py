@@ -20,7 +20,7 @@ from disticl.cli.options import (
 from disticl.errors import DisticlError, printable
 from disticl.settings.names import MAX_EXAMPLES, MIN_GROUP, PRIVACY_DELTA
 
-_MOST = 2**62
+_MOST = 2**62  # larger limits mean the same, and would not fit into the ledger
 
 
 def serve(
@@ -34,14 +34,10 @@ def serve(
     min_group: Annotated[
         int, Option(min=MIN_GROUP, help="The summary describes no group with fewer examples.")
     ] = MIN_GROUP,
-    example_quota: Annotated[
-        int | None, Option(min=0, max=_MOST, help="Examples per token in all.")
-    ] = None,
-    distance_quota: Annotated[
-        int | None, Option(min=0, max=_MOST, help="Distances per token in all.")
-    ] = None,
+    example_quota: Annotated[int | None, Option(min=0, help="Examples per token in all.")] = None,
+    distance_quota: Annotated[int | None, Option(min=0, help="Distances per token in all.")] = None,
     row_quota: Annotated[
-        int | None, Option(min=0, max=_MOST, help="Distinct rows that a token may ever see.")
+        int | None, Option(min=0, help="Distinct rows that a token may ever see.")
     ] = None,
     state: State = None,
     public: PublicFile = None,
@@ -96,9 +92,9 @@ def serve(
         min(max_examples, _MOST),
         min(max_distances, _MOST),
         min(min_group, _MOST),
-        example_quota,
-        distance_quota,
-        row_quota,
+        example_quota and min(example_quota, _MOST),
+        distance_quota and min(distance_quota, _MOST),
+        row_quota and min(row_quota, _MOST),
         listening.max_request_bytes,
     )
     site = Site(file, reading, _folder(file, state), tokens, terms, release_again)

@@ -14,10 +14,9 @@ def run(
         typer.Argument(
             metavar="[STUDY] [SNAKEMAKE OPTIONS]",
             help="A YAML file or a bundled study (quick, cpu, paper, paper_cpu, retrieval, "
-            "beyond, large, ridge, prompts, knnper, knnper_paper), by default quick; then "
-            "experiments to run "
-            "alone, and options for Snakemake, such as --profile slurm or --config "
-            "KEY=VALUE.",
+            "beyond, large, ridge, prompts, wordings, knnper, knnper_paper), by default quick; "
+            "then experiments to run alone, and options for Snakemake, such as --profile slurm or "
+            "--config KEY=VALUE.",
         ),
     ] = None,
     cores: Annotated[str | None, typer.Option(help="Cores to use; by default all.")] = None,
@@ -55,10 +54,12 @@ def status(
 
 def explain(
     study: Annotated[str, typer.Argument(help="As given to `disticl run`.")] = "quick",
-    dataset: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
-    method: Annotated[str | None, typer.Option(help="Likewise.")] = None,
-    llm: Annotated[str | None, typer.Option(help="Likewise; none is the vote.")] = None,
-    setting: Annotated[str | None, typer.Option(help="Likewise.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="The data set, if there are several.")] = None,
+    method: Annotated[str | None, typer.Option(help="The method, if there are several.")] = None,
+    llm: Annotated[
+        str | None, typer.Option(help="The LLM, if there are several; none is the vote.")
+    ] = None,
+    setting: Annotated[str | None, typer.Option(help="The setting, if there are several.")] = None,
     experiment: Annotated[str | None, typer.Option(help="By default the first.")] = None,
     seed: Annotated[int | None, typer.Option(help="By default the first.")] = None,
     query: Annotated[
