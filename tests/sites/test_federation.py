@@ -235,7 +235,7 @@ def test_a_site_does_not_start_without_a_token(files):
 
 def test_the_readmes_example(embedded, root, monkeypatch, capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (root / "README.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(root)
+    monkeypatch.chdir(root / "examples/helpdesk/sites")
     exec(code, {})
     assert capsys.readouterr().out.startswith("billing {")
 
