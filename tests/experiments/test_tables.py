@@ -76,6 +76,13 @@ def test_table_1_has_spreads_bold_and_cells_not_run():
         assert fact in " ".join(table.notes)
 
 
+def test_seeds_that_agree_show_no_spread_and_keep_it_in_the_values():
+    own = experiment(gpt=0)
+    own.metrics.loc[own.metrics["method"] == "learned", "accuracy"] = 0.75
+    cell = accuracy.table(own).rows[-1][1]
+    assert (cell.text, cell.values["sd"]) == ("75.00", 0)
+
+
 def test_the_values_beside_a_table_are_plain_numbers():
     found = pd.read_csv(io.StringIO(as_values(accuracy.table(experiment(gpt=0)))), index_col=0)
     assert list(found)[:5] == ["Subj", "Subj low", "Subj high", "Subj sd", "MR"]

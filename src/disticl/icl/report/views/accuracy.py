@@ -26,7 +26,7 @@ def table(experiment: Experiment) -> Table:
     header = experiment.headings(*keys) + [title for title, _ in experiment.columns]
     header += [f"{experiment.titles[dataset]}, chrF" for dataset in written]
     notes = [
-        "Mean, ± the standard deviation over seeds where the seed changes the run. Bold is the "
+        "Mean, ± the standard deviation over seeds where their accuracies differ. Bold is the "
         "best apart from ∞-budget."
     ]
     if written:
@@ -47,7 +47,8 @@ def _cell(experiment: Experiment, arm: Arm, datasets: list[str]) -> Cell:
     runs, text, values = experiment.runs(arm, datasets[0]), f"{own.mean:.2f}", own.values
     if len(datasets) == 1 and runs["repeat"].nunique() > 1:
         values["sd"] = 100 * runs["accuracy"].std()
-        text += f" ± {values['sd']:.2f}"
+        if runs["accuracy"].nunique() > 1:
+            text += f" ± {values['sd']:.2f}"
     best = arm in peers and bool(0 < round(own.mean, 2) == max(means))
     return Cell(text, best, own.bounds(), values)
 
