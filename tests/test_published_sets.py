@@ -269,7 +269,7 @@ def test_a_plan_needs_no_data(disticl, tmp_path):
     output = disticl("run", "--plan", "--config", *study).stdout
     (row,) = [line for line in output.splitlines() if line.startswith("| embed")]
     assert row.split("|")[3].strip() == "10,000"
-    assert "For subj, this goes by the recorded sizes" in output
+    assert "For subj, this goes by the recorded sizes of what `disticl data` builds." in output
     assert "disticl data DATA" in output
     assert not list(tmp_path.iterdir())
 

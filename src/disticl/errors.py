@@ -31,8 +31,8 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
 
 def first_line(error: BaseException) -> str:
     """Shorten another library's error so that it fits into one of ours."""
-    lines = str(error).strip().splitlines()
-    return lines[0][:200] if lines else type(error).__name__
+    line, *_ = str(error).strip().splitlines() or [type(error).__name__]
+    return line[:200] + "…" * (len(line) > 200)
 
 
 def printable(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,17 +23,22 @@ def describe_cost(config: Mapping[str, Any]) -> str:
         missing = error
     needs = f"A run needs the data first: {missing}."
     with suppress(MissingDataError):
-        table = _from_sizes(config)
-        return as_markdown(replace(table, notes=[*table.notes, needs]))
+        table, note = _from_sizes(config)
+        return as_markdown(table) + _bullets(note, needs)
     try:
         plan = plan_study({**config, "data_dir": None})
     except DisticlError:
         raise missing from None
     notes = [jobs_to_run(plan.pending()), "Without the data there is no estimate of time.", needs]
-    return "\n".join([f"### Plan for {plan.study.study}\n", *(f"- {note}" for note in notes), ""])
+    return f"### Plan for {plan.study.study}\n\n{_bullets(*notes)}"
 
 
-def _from_sizes(config: Mapping[str, Any]) -> Table:
+def _bullets(*notes: str) -> str:
+    """Not escaped like a table's notes, since these hold commands to copy."""
+    return "".join(f"- {note}\n" for note in notes)
+
+
+def _from_sizes(config: Mapping[str, Any]) -> tuple[Table, str]:
     data_dir = validate(Study, config).data_dir
     with TemporaryDirectory() as folder:
         made_up = fill_in(Path(folder), Path(data_dir).expanduser() if data_dir else None)
@@ -42,8 +46,7 @@ def _from_sizes(config: Mapping[str, Any]) -> Table:
         table = _estimate(plan)
     used = {job.label for job in plan.planned.values() if job.rule == "load"}
     names = ", ".join(name for name in made_up if name in used)
-    note = f"For {names}, this goes by the recorded sizes of what `disticl data` builds."
-    return replace(table, notes=[*table.notes, note])
+    return table, f"For {names}, this goes by the recorded sizes of what `disticl data` builds."
 
 
 def _estimate(plan: WorkPlan) -> Table:
