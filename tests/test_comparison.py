@@ -108,6 +108,13 @@ def test_from_a_wheel_it_asks_for_a_clone(study, root, tmp_path, monkeypatch):
         assert compare("cpu", root / place)[0] == 0
 
 
+def test_a_spreadsheets_empty_rows_are_no_runs(study):
+    with (study("cpu") / "metrics.csv").open("a") as file:
+        file.write(",,,,\n")
+    code, output = compare("cpu")
+    assert (code, "in 144 runs" in output, "lacks" in output) == (0, True, False)
+
+
 def test_what_cannot_be_compared_is_refused(study, root):
     assert "no finished study 'cpu'" in compare("cpu")[1]
     assert "is the reference itself" in compare(root / "results/reference/cpu")[1]

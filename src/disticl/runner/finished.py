@@ -64,6 +64,7 @@ def _read(folder: Path) -> Finished:
     text = (folder / "metrics.csv").read_text(encoding="utf-8", errors="replace")
     reader = csv.DictReader(text.splitlines(), restval="")
     runs = {tuple(run[key] for key in _KEYS if run.get(key)): run for run in reader}
+    runs.pop((), None)  # a spreadsheet's empty rows
     columns = reader.fieldnames or []
     if "study" not in manifest.get("config", {}) or not {"method", "accuracy"} <= {*columns}:
         raise DisticlError(
