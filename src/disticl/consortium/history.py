@@ -9,13 +9,11 @@ from disticl.consortium.site_state import SiteState
 def history(state: SiteState) -> dict[str, Any]:
     """ε and δ are those of the row that has spent most. A round of new rows only adds none."""
     epsilons, deltas = defaultdict[str, float](float), defaultdict[str, float](float)
-    rounds, known = [], state.rounds()
-    for round_id, past in known.items():
+    rounds = []
+    for round_id, past in state.rounds().items():
         terms, taken = past.terms, state.taken(round_id)
         # A text that the total had already is a further copy, and so another row.
-        copies = Counter(
-            text for one in terms.earlier if one in known for text, _ in state.taken(one)
-        )
+        copies = Counter(text for text, _ in state.taken_in(terms.earlier))
         for text, _ in taken if terms.epsilon else ():
             copies[text] += 1
             epsilons[f"{text} {copies[text]}"] += terms.epsilon or 0

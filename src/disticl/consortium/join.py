@@ -103,7 +103,7 @@ class Member:
         from disticl.models.left_out import left_out
 
         terms, rounds = self._terms, (*self._terms.earlier, self._terms.round)
-        entered = self.rows.matching(entry for one in rounds for entry in self._state.taken(one))
+        entered = self.rows.matching(self._state.taken_in(rounds))
         entered[entered == len(terms.labels)] = -1  # under a label that these terms lack
         require_fit(total.ridge, self.encoded)
         try:
@@ -199,7 +199,7 @@ class Member:
     def _offered(self) -> Ints:
         """The rows that are new, and whose label is in the terms and not withheld."""
         rows, terms = self.rows, self._terms
-        old = rows.matching(entry for one in terms.earlier for entry in self._state.taken(one))
+        old = rows.matching(self._state.taken_in(terms.earlier))
         places = np.flatnonzero((rows.numbers >= 0) & (old < 0))
         if self._min_group > 1:
             places = places[self._label_counts(places)[rows.numbers[places]] >= self._min_group]

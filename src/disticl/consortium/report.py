@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from pydantic import ValidationError
 
-from disticl.consortium.exchange import Exchange
+from disticl.consortium.exchange import Exchange, NotYetError
 from disticl.consortium.scores import Scores
 from disticl.consortium.totals import Total, open_counts
 from disticl.errors import visible
@@ -16,9 +16,11 @@ from disticl.files import whole
 def write_report(path: Path, exchange: Exchange, total: Total) -> None:
     terms, sites = exchange.terms, []
     for site in terms.sites:
-        sent = exchange.read("scores", site).header if exchange.has("scores", site) else None
         try:
+            sent = exchange.read("scores", site).header
             scores = Scores.model_validate(sent) if sent else None
+        except NotYetError:
+            sent, scores = None, None
         except ValidationError:
             raise exchange.altered("scores", site) from None
         size = sum(exchange.size(step, site) or 0 for step in ("keys", "counts", "sums", "scores"))

@@ -172,6 +172,9 @@ class SiteState:
         query = "SELECT text, label FROM taken WHERE round = ? AND step = ? ORDER BY rowid"
         return self._db.execute(query, (round_id, step)).fetchall()
 
+    def taken_in(self, rounds: Iterable[str]) -> list[Taken]:
+        return [entry for round_id in rounds for entry in self.taken(round_id)]
+
     def sizes(self, round_id: str) -> dict[str, int]:
         return dict(
             self._db.execute("SELECT step, size FROM messages WHERE round = ?", (round_id,))
