@@ -53,7 +53,7 @@ def ask(
     embedding: Embedding,
     columns: Columns,
 ) -> None:
-    """Answer a text, or a file of them, from the sites' examples."""
+    """Answer a text, or a file of them, from a model or the sites' examples."""
     from disticl.data.files import count, read_queries
     from disticl.data.sheets import Sheet
 
