@@ -49,9 +49,10 @@ class Processes:
             Path(f"without/{name}.py").write_text("raise SystemExit('a model was imported')")
 
     def environment(self, name):
-        """Without this machine's credentials, agent or proxies."""
+        """Without this machine's credentials, agent or proxies, but rounding as pytest does."""
         paths = filter(None, [str(Path("without").absolute()), os.environ.get("PYTHONPATH")])
         return {
+            **{key: value for key, value in os.environ.items() if key.startswith("OPENBLAS_")},
             "HOME": str(Path.cwd()),
             "PYTHONPATH": os.pathsep.join(paths),
             "OMP_NUM_THREADS": "1",
