@@ -65,9 +65,12 @@ def test_a_run_says_little_and_ends_with_the_table(first):
     assert re.search(r"\d+ of 13 jobs done.* left", done.stdout)
     table = (folder.results / "tables/main_accuracy.md").read_text()
     assert done.stdout.endswith(f"{table}\nReport: results/quick/report.html\n")
-    assert [
-        " ± " in line for line in table.splitlines() if "-budget |" in line or "-budget  |" in line
-    ] == [False, True]
+    values = pd.read_csv(folder.results / "tables/main_accuracy_values.csv", index_col=0)
+    assert values["Help desk sd"].notna().to_dict() == {
+        "Uniform-budget": False,
+        "Random-budget": True,
+    }
+    assert len(re.findall(r"\d ± ", table)) == (values["Help desk sd"] > 0).sum()
     log = (folder.results / "logs/snakemake.log").read_text()
     assert len(re.findall(r"rule infer:(?:\n .*)*threads: 2", log)) == log.count("rule infer:") == 1
     assert "0 done, 0 running, 0 failed, 13 left" in before

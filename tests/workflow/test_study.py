@@ -75,9 +75,11 @@ def test_the_llm_learns_from_examples_and_the_outputs_say_how(finished):
     table, results = metrics(finished), finished.folder / "results/test"
     accuracy = table[table["llm"] == LLM].groupby("method")["accuracy"].mean()
     assert accuracy["learned"] > max(0.5, accuracy["zero_shot"])
-    assert (
-        f"**{100 * accuracy['learned']:.2f} ±" in (results / "tables/llm_accuracy.md").read_text()
-    )
+    seeds = 100 * table.query("llm == @LLM and method == 'learned'")["accuracy"]
+    cell = f"{seeds.mean():.2f}" + (f" ± {seeds.std():.2f}" if seeds.nunique() > 1 else "")
+    assert f"**{cell}**" in (results / "tables/llm_accuracy.md").read_text()
+    values = pd.read_csv(results / "tables/llm_accuracy_values.csv", index_col=0)
+    assert values.loc["Learned budget", "Help desk sd"] == pytest.approx(seeds.std(), abs=1e-3)
     assert (results / "figures/main_cost.png").read_bytes().startswith(b"\x89PNG")
     manifest = json.loads((results / "manifest.json").read_text())
     assert re.match(f"{LLM}@[0-9a-f]{{40}} ", manifest["llms"][0])
