@@ -3,7 +3,7 @@
 A site's "part" is one flat array of them, in units of `RESOLUTION`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from disticl.tables.labels import text_key
 
 RESOLUTION = 2.0**-30
 LARGEST_TOTAL = 2**63 * RESOLUTION  # so each of n sites must stay below an nth of it
-
-Sampler = Callable[[float, int], Ints]  # draws that many whole numbers with that deviation
 
 
 def label_counts(texts: Sequence[str], labels: Ints, classes: int) -> Ints:

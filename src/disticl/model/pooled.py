@@ -15,14 +15,13 @@ from disticl.model.familiarity import Familiarity
 from disticl.model.feature_kinds import Encoded, Kind
 from disticl.model.fixed_point import (
     RESOLUTION,
-    Sampler,
     label_counts,
     part_size,
     plain_part,
     statistics_from_total,
 )
 from disticl.model.linear_model import LinearModel
-from disticl.model.privacy import integer_noise
+from disticl.model.privacy import Sampler, integer_noise
 from disticl.model.private_fit import PrivateFit
 from disticl.model.private_messages import site_message
 from disticl.model.ridge import fit_ridge

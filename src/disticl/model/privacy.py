@@ -6,6 +6,7 @@ variance σ²/s, and exchanges whose shares add up to 1 are together as private 
 even where a share depends on earlier totals (Feldman and Zrnic, 2021).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -19,6 +20,8 @@ COUNT_SHARE = 0.2  # of a row's length; the features have the rest
 FEATURE_SHARE = (1 - COUNT_SHARE**2) ** 0.5 * (1 - 1e-6)  # with room for rounding in the sums
 WHOLE_BUDGET = 10_000  # shares are whole numbers of this, so that every machine adds them alike
 _MOST_NOISE = 1e4
+
+Sampler = Callable[[float, int], Ints]  # draws that many whole numbers with that deviation
 
 
 @dataclass(frozen=True)

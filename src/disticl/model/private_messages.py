@@ -12,8 +12,8 @@ from disticl.base.arrays import Doubles, Ints
 from disticl.base.errors import DisticlError
 from disticl.model.descent import errors, with_constant
 from disticl.model.feature_kinds import Encoded
-from disticl.model.fixed_point import RESOLUTION, Sampler
-from disticl.model.privacy import COUNT_SHARE, FEATURE_SHARE, WHOLE_BUDGET, integer_noise
+from disticl.model.fixed_point import RESOLUTION
+from disticl.model.privacy import COUNT_SHARE, FEATURE_SHARE, WHOLE_BUDGET, Sampler, integer_noise
 from disticl.model.private_fit import CALIBRATION_LENGTH, MOMENTS_CONSTANT, PrivateFit
 from disticl.model.whitening import Whitening
 

@@ -128,8 +128,7 @@ def leave_out(
     They are also stored for `personalise`, since a model file cannot leave a row out.
     """
     terms = exchange.terms
-    entered = site.labels_when_taken(state.taken_in([*terms.earlier, terms.round]))
-    entered[entered >= len(site.labels)] = -1  # under a label that these terms lack
+    entered = _entered_labels(terms, state, site)
     _require_fit(total.ridge, encoded)
     try:
         probabilities = left_out_probabilities(
@@ -156,8 +155,7 @@ def leave_out_private(
     model = fit.model()
     assert model
     _require_fit(model, encoded)
-    entered = site.labels_when_taken(state.taken_in([*terms.earlier, terms.round]))
-    entered[entered >= len(site.labels)] = -1  # under a label that these terms lack
+    entered = _entered_labels(terms, state, site)
     if fit.means:
         own = own_scores(fit, encoded, entered, copies)
     else:
@@ -176,6 +174,13 @@ def leave_out_private(
         state.folder / f"{terms.round}.safetensors", "probabilities", site, entered, probabilities
     )
     return probabilities
+
+
+def _entered_labels(terms: Terms, state: SiteState, site: SiteRows) -> Ints:
+    """Return the label under which each row is in this round's total, or -1 if it is not."""
+    entered = site.labels_when_taken(state.taken_in([*terms.earlier, terms.round]))
+    entered[entered >= len(site.labels)] = -1  # under a label that these terms lack
+    return entered
 
 
 def _store(path: Path, name: str, site: SiteRows, entered: Ints, table: Doubles) -> None:

@@ -36,9 +36,9 @@ class Engine:
         self._cuts = Cuts()
         self._llms: dict[str, LanguageModel] = {}
         self._encoders: dict[tuple[object, ...], Encoder] = {}
+        self._method_files: dict[tuple[object, ...], tuple[Method, Any]] = {}
         self._featuriser = cache(lambda spec: Featuriser(spec, self._encoder(spec)))
         self._classifier = lru_cache(4)(self._open_classifier)
-        self._method_file = cache(self._open_method_file)
         # The default method's models are opened now, so that a bad name fails at once.
         run = deployment.run(deployment.method)
         if run.model and not deployment.clients:
@@ -93,8 +93,7 @@ class Engine:
         """Return what answers one call by a method that fetches examples over this network."""
         fitted: Any = run.allocator
         if run.code:
-            options_json = json.dumps(run.options)
-            gather, fitted = self._method_file(run.code, options_json, task.model_dump_json(), seed)
+            gather, fitted = self._method_file(run.code, run.options, task, seed)
         else:
             gather = GATHER[method]
 
@@ -122,24 +121,29 @@ class Engine:
         with_proxy: bool,
     ) -> Context:
         """Return what a method is given besides its queries, for a connected network."""
-        proxy = self.sites.proxy if with_proxy else None
-        summaries = partial(self.sites.summaries, network)
-        rng = np.random.default_rng(seed)
         return Context(
-            network,
-            task.k,
-            rng,
-            proxy,
-            fitted,
-            task.buffer,
-            summaries,
-            task.total_budget,
+            network=network,
+            k=task.k,
+            rng=np.random.default_rng(seed),
+            held=self.sites.proxy if with_proxy else None,
+            fitted=fitted,
+            buffer=task.buffer,
+            published=partial(self.sites.summaries, network),
+            total=task.total_budget,
             options=options,
             encoder=self.sites.encoder.embed,
         )
 
+    def _method_file(
+        self, path: Path, options: Mapping[str, Any], task: Task, seed: int
+    ) -> tuple[Method, Any]:
+        key = (path, json.dumps(options), task.model_dump_json(), seed)
+        if key not in self._method_files:
+            self._method_files[key] = self._open_method_file(path, dict(options), task, seed)
+        return self._method_files[key]
+
     def _open_method_file(
-        self, path: Path, options_json: str, task_json: str, seed: int
+        self, path: Path, options: Mapping[str, Any], task: Task, seed: int
     ) -> tuple[Method, Any]:
         """Load a user's method, and return it with the result of its `fit`, if it has one.
 
@@ -150,8 +154,6 @@ class Engine:
             return code, None
         network = self.sites.connect()
         self.sites.check_order()
-        task = Task.model_validate_json(task_json)
-        options = json.loads(options_json)
         fitted = code.fit(self._context(network, task, seed, options, fitted=None, with_proxy=True))
         network.require_all()
         return code, fitted
