@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from disticl import DisticlError, load_model
+from disticl import DisticlError, Federation, load_model
 from disticl.consortium.protocol.sealing import Message
 from disticl.model import conversion
 from disticl.model.encoder import Encoder
@@ -123,6 +123,8 @@ def test_a_model_that_names_an_encoder_with_code_runs_none(team):
         assert refused(team.run(*command, "named.safetensors"), "would run code of its own")
     with pytest.raises(DisticlError, match="would run code of its own"):
         load_model("named.safetensors")
+    with pytest.raises(DisticlError, match="would run code of its own"):
+        Federation(model="named.safetensors")
     assert not Path("ran").exists()
 
 
@@ -131,10 +133,14 @@ def test_a_copy_of_the_encoder_counts_only_if_it_is_whole_and_the_same(team):
     team.encoder.rename("copy")
     Path("copy/README.md").write_text("A note of ours.")
     asking = ["ask", "Hi", "--model", "named.safetensors", "--encoder", "copy"]
-    assert team.run(*asking).exit_code == 0
+    by_command = json.loads(team.run(*asking, "--json").stdout)
+    with Federation(model="named.safetensors", encoder="copy") as federation:
+        assert federation.ask("Hi").probabilities == pytest.approx(by_command["probabilities"])
     pooling = Path("copy/1_Pooling/config.json")
     pooling.write_text(pooling.read_text() + " ")
     assert refused(team.run(*asking), "is not the encoder that was agreed on")
+    with pytest.raises(DisticlError, match="copy"):
+        Federation(model="named.safetensors", encoder="copy")
     Path("copy/modules.json").unlink()
     assert refused(team.run(*asking), "lacks modules.json")
 

@@ -1,6 +1,7 @@
 """The server of a live federation: the library's public face."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -98,6 +99,8 @@ class Federation:
             vote_scale=vote_scale,
         )
         saved = TextModel.load(Path(model)) if model else None
+        if saved and not (clients or saved.encoder_file) and encoder != DEFAULT_ENCODER:
+            saved = replace(saved, features=replace(saved.features, encoder=encoder))
         run = Run(predictor, _words_by_key(label_words or {}), entry, model=saved)
         prefixes = (query_prefix, passage_prefix)
         features = FeatureSpec(encoder, normalize, prefixes, feature_model, kind="rich")
