@@ -78,6 +78,29 @@ def test_the_noise_and_min_group_apply_once_to_many_clients(team, run_plan):
     assert runs["accuracy"].min() > 0.75
 
 
+def test_a_studys_steps_reach_its_private_fit(team, run_plan):
+    task = {"partition": "iid", "clients": 3, "proxy_size": 5, "epsilon": 50}
+    design = {"methods": ["ridge"], "sweep": {"steps": [1, 6]}, "show": ["accuracy"]}
+    study = {"llms": ["none"], "seeds": [0], "tasks": {"helpdesk": task}}
+    run_plan(plan_study(study | {"designs": {"main": design}}))
+    sent = pd.read_csv("results/quick/metrics.csv", index_col="setting")["setup_bytes"]
+    assert sent["steps=1"] < sent["steps=6"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [([], (1, 2)), (["--epsilon", "2"], (2, 6)), (["--experiment", "main"], (3, 6))],
+)
+def test_an_invitation_has_the_protection_that_the_study_measured(team, flags, expected):
+    private = {"methods": ["ridge"], "epsilon": 1, "steps": 2}
+    study = {"datasets": ["a"], "llms": ["none"], "encoder": str(team.encoder)}
+    study |= {"tasks": {"a": {"client_files": FILES}}, "experiments": ["main", "private"]}
+    Path("study.yaml").write_text(yaml.safe_dump(study | {"designs": {"private": private}}))
+    assert team.run("invite", "folder", "--study", "study.yaml", *flags).exit_code == 0
+    terms = team.exchange.terms
+    assert (terms.epsilon, terms.steps) == expected
+
+
 def test_a_map_for_no_site_is_refused(team, run_plan):
     task = {"client_files": FILES, "label_map": {"nort": {"a": "b"}}}
     with pytest.raises(DisticlError, match="label_map: unknown site 'nort'"):

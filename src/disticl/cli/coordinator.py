@@ -96,7 +96,8 @@ def invite(
         if study.given:  # the study supplies what the flags leave open
             from disticl.icl.site_files import site_and_label_names
 
-            models, task = study_settings(study, embedding)
+            needs_epsilon = epsilon is None and not unprotected
+            models, task = study_settings(study, embedding, prefer_private=needs_epsilon)
             named = site_and_label_names(task)
             sites = sites or named["sites"]
             labels = labels or named["labels"]
@@ -114,7 +115,7 @@ def _with_study(protection: "Protection", task: "Task") -> "Protection":
     if protection.unprotected:
         from_study = {"features": task.features, "min_group": task.min_group}
     else:
-        from_study = {"epsilon": task.epsilon, "delta": task.privacy_delta}
+        from_study = {"epsilon": task.epsilon, "delta": task.privacy_delta, "steps": task.steps}
     unset = {key: value for key, value in from_study.items() if getattr(protection, key) is None}
     return replace(protection, **unset)
 

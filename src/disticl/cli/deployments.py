@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 SETTLED = "is the study's to set; leave it out, or change the study and run it again"
 
 
-def study_settings(study: FromStudy, flags: Embedding) -> tuple["FeatureSpec", "Task"]:
+def study_settings(
+    study: FromStudy, flags: Embedding, prefer_private: bool = False
+) -> tuple["FeatureSpec", "Task"]:
     """Return the features and the task that a study's YAML file sets."""
     from disticl.icl.site_files import read_case
 
-    options, task = read_case(study.path, study.case)
+    options, task = read_case(study.path, study.case, prefer_private)
     flags.refuse(SETTLED, but=("encoder",))  # which may pin a revision, or name this machine's copy
     keys = {"encoder", "normalize", "query_prefix", "passage_prefix", "feature_model"} - flags.given
     features = replace(flags, **options.model_dump(include=keys)).features()

@@ -195,7 +195,8 @@ class FromStudy(Group):
     dataset: Annotated[str | None, Option(help="The study's data set, if it has several.")] = None
     setting: Annotated[str | None, Option(help="The study's setting, if it has several.")] = None
     experiment: Annotated[
-        str | None, Option(help="The study's experiment; by default its first.")
+        str | None,
+        Option(help="The study's experiment; by default its first. `invite` prefers one with ε."),
     ] = None
 
     @property

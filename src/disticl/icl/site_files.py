@@ -18,16 +18,21 @@ from disticl.tables.labels import class_names
 from disticl.tables.rows import Reading
 
 
-def read_case(study: Path, choice: Mapping[str, str | None]) -> tuple[Options, Task]:
+def read_case(
+    study: Path, choice: Mapping[str, str | None], prefer_private: bool
+) -> tuple[Options, Task]:
     """Return the options and the task of the `experiment`, `dataset` and `setting` chosen.
 
     Where the choice is None, the first experiment is meant, or the only data set or setting.
+    With `prefer_private`, those with an ε come first.
     """
     if not study.is_file():
         raise DisticlError(f"study not found: {study}; a site takes its YAML file")
     _, cases = expand(validate(Study, read_settings(study)))
     if not cases:
         raise DisticlError(f"{study} has no data set to serve")
+    if prefer_private:
+        cases.sort(key=lambda case: case.task.epsilon is None)
     case = choose([vars(case) for case in cases], choice, first=["experiment"])[0]
     return case["options"], case["task"]
 

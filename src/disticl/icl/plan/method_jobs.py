@@ -154,7 +154,7 @@ class MethodJobs(DataJobs):
         inputs = self._ridge_inputs | {"clients": self.index(seed)}
         if not task.epsilon:
             return self._job("train_ridge", "", inputs, self._of_task("kind", "min_group"))
-        settings = self._of_task("kind", "epsilon", "privacy_delta") | {"seed": seed}
+        settings = self._of_task("kind", "epsilon", "privacy_delta", "steps") | {"seed": seed}
         return self._job("train_ridge", f"seed{seed}", inputs, settings)
 
     @cached_property
