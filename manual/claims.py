@@ -10,12 +10,11 @@ PAGE = ROOT / "docs/claims.md"
 _OPENING = """\
 # The papers' claims
 
-This page is for readers who want our verdicts on the first paper's claims. It is made from the
+This page is for readers who want our verdicts on the two papers' claims. It is made from the
 `claims.csv` of [the reference runs](reproducing.md#the-reference-runs), whose models and samples
-are far smaller than the paper's. The verdicts speak of that scale alone, and `unclear` is no
+are far smaller than the papers'. The verdicts speak of that scale alone, and `unclear` is no
 evidence against a claim. Brackets are [paired 95% intervals](experiments.md#claims), widened for
-the number of comparisons. A kNN-Per study judges its claims too, but
-[its reference](knnper-results.md) has no verdicts.
+the number of comparisons.
 """
 
 
@@ -32,7 +31,10 @@ def page() -> str:
 
 
 def _table(experiment: str, group: Group) -> str:
-    lines = [f"### `{experiment}`, with {group.heading}", ""]
+    heading = f"### `{experiment}`"
+    if group.heading:  # kNN-Per has no LLM
+        heading += f", with {group.heading}"
+    lines = [heading, ""]
     if group.caution:
         lines += [group.caution, ""]
     lines += ["| Claim | Verdict | Evidence |", "| --- | --- | --- |"]

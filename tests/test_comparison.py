@@ -57,7 +57,7 @@ def test_every_run_of_every_reference_is_compared_in_any_order(study, root):
         ("cpu", "uniform", "examples_sent", 0.001, 0.1),
         ("cpu", "learned", "accuracy", -0.045, -0.06),
         ("cpu", "learned", "examples_sent", 4, 5),  # 15% of 30 lies between
-        ("knnper", "fedavg", "bottom_decile", 0.02, 0.1),
+        ("knnper", "fedavg", "bottom_decile", 0.08, 0.1),
     ],
 )
 def test_only_what_rounding_explains_passes(study, name, method, column, explained, too_much):

@@ -24,9 +24,10 @@ _PRINTED = 2e-6  # metrics.csv has six decimals
 _COST = 0.001  # a near tie may swap two examples of different lengths
 # When the references were rebuilt on another CPU, only the trained allocators moved, by at most 4.5
 # points of accuracy, 5.9 of recall, and 13% of a cost. These limits lie a little above that.
-# kNN-Per trains everything, and gets the same limits without having been measured.
+# kNN-Per trains everything. Its averages moved by at most 2.0 points, and its bottom deciles, each
+# one client's accuracy on a few dozen rows, by 8.0.
 _TRAINED_SHARE = 0.05
-_TRAINED_RECALL = 0.07
+_TRAINED_WIDER = {"recall": 0.07, "bottom_decile": 0.09}
 _TRAINED_COST = 0.15
 _TRAINED_MEAN = 0.01
 
@@ -168,7 +169,7 @@ def _tolerance(run: Run, column: str) -> float:
     if column in _TUNED:
         return math.inf  # what training chose shows in the accuracy
     if column in _SHARES:
-        return _PRINTED + (_TRAINED_RECALL if column == "recall" else _TRAINED_SHARE)
+        return _PRINTED + _TRAINED_WIDER.get(column, _TRAINED_SHARE)
     return _TRAINED_COST * size
 
 
