@@ -3,7 +3,9 @@
 import pytest
 from tokenizers import Tokenizer
 
+from disticl.model.conversion import convert
 from disticl.model.defaults import DEFAULT_ENCODER
+from disticl.model.features import FeatureSpec
 from disticl.model.hub import nearest_files
 from disticl.model.language import MULTILINGUAL, unread_language_note
 
@@ -51,3 +53,12 @@ def test_english_gets_no_note_even_in_keywords_or_beside_a_few_other_texts(count
     keywords = ["printer broken, third floor", "password reset needed", "invoice overdue"]
     for english in texts, keywords, [*texts[:30], *FOREIGN["German"]], []:
         assert unread_language_note("ours", english, count_tokens) is None
+
+
+def test_a_conversions_own_texts_get_no_note_and_hide_none(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    encoder = FeatureSpec().open_encoder()
+    convert(encoder)
+    assert "English" not in capsys.readouterr().err
+    encoder.embed(FOREIGN["German"])
+    assert "not to be English" in capsys.readouterr().err

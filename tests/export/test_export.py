@@ -123,6 +123,7 @@ def assert_same_answers(model, featuriser, seen):
     done = export()
     assert done.exit_code == 0, done.output
     assert " cut " not in done.stderr  # of the check's own texts
+    assert "multilingual" not in done.stderr
     readme = Path("out/README.md").read_text()
     for words in (done.stdout, readme):
         assert ("guard it like them" in words) == bool(model.own)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from disticl.base.cuts import Cuts
 from disticl.base.errors import DisticlError
 from disticl.base.files import fingerprint, home, whole
 from disticl.model.encoder_file import NOTE, ConversionError, EncoderFile
@@ -54,7 +53,7 @@ def _require_same_vectors(original: "Encoder", file: EncoderFile) -> None:
     converted = OnnxEncoder(
         file, original.name, original.revision, original.normalize, prefixes, original.whole_texts
     )
-    with Cuts().collecting():  # a text is too long on purpose
+    with original.without_warnings(), converted.without_warnings():
         expected = original.embed(CHECK_TEXTS)
         try:
             found = converted.embed(CHECK_TEXTS)

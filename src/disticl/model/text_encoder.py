@@ -6,6 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -138,6 +139,17 @@ class TextEncoder(ABC):
         """Embed one text, so that a broken encoder is refused before any work."""
         if not self.embed(["a"], place=lambda _: "a test text").any():
             raise DisticlError(f"the encoder {self.name} gives no vector; use another encoder")
+
+    @contextmanager
+    def without_warnings(self) -> Iterator[None]:
+        """Embed a check's texts, which are too long and in many languages on purpose."""
+        warned = self._warned_of_unread
+        self._warned_of_unread = True
+        try:
+            with Cuts().collecting():
+                yield
+        finally:
+            self._warned_of_unread = warned
 
     def cache(self, cache_dir: Path | None, *marks: str) -> Cache:
         """Open the cache of vectors. `marks` name another: for a prefix, or for other facts."""

@@ -13,7 +13,6 @@ from filelock import FileLock, Timeout
 from tokenizers import Tokenizer
 
 from disticl.base.access import Readers, copy_permissions, permit
-from disticl.base.cuts import Cuts
 from disticl.base.errors import DisticlError, first_line
 from disticl.model.conversion import CHECK_TEXTS, convert
 from disticl.model.encoder_file import MOST_BYTES, ConversionError, EncoderFile
@@ -141,7 +140,7 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
 
 def _largest_difference(graph: bytes, tokenizer: Tokenizer, original: ModelClassifier) -> float:
     """Return how far a graph's probabilities are from the model's, or refuse if too far."""
-    with Cuts().collecting():  # these texts are too long on purpose
+    with original.featuriser.encoder.without_warnings():
         expected = original.predict_proba(np.array(_TEXTS, object))
     found = []
     try:
