@@ -133,7 +133,9 @@ def test_a_copy_of_the_encoder_counts_only_if_it_is_whole_and_the_same(team):
     team.encoder.rename("copy")
     Path("copy/README.md").write_text("A note of ours.")
     asking = ["ask", "Hi", "--model", "named.safetensors", "--encoder", "copy"]
-    by_command = json.loads(team.run(*asking, "--json").stdout)
+    asked = team.run(*asking, "--json")
+    assert asked.exit_code == 0
+    by_command = json.loads(asked.stdout)
     with Federation(model="named.safetensors", encoder="copy") as federation:
         assert federation.ask("Hi").probabilities == pytest.approx(by_command["probabilities"])
     pooling = Path("copy/1_Pooling/config.json")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -139,7 +140,8 @@ class Engine:
     ) -> tuple[Method, Any]:
         key = (path, json.dumps(options), task.model_dump_json(), seed)
         if key not in self._method_files:
-            self._method_files[key] = self._open_method_file(path, dict(options), task, seed)
+            # A `fit` that changed the options themselves would change the key, and run again.
+            self._method_files[key] = self._open_method_file(path, deepcopy(options), task, seed)
         return self._method_files[key]
 
     def _open_method_file(
